@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 PLACEHOLDER = "keyless-placeholder"
 SSH_KEY_SECRET = "GIT_SSH_KEY"
@@ -15,8 +14,7 @@ SSH_KEY_SECRET = "GIT_SSH_KEY"
 _USUAL_PORT = 7888
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """Where things are, seen from inside the sandbox."""
 
     home: str
@@ -33,8 +31,7 @@ class Places:
     tunnel: str = "socat - PROXY:{gate}:%h:%p,proxyport={port}"
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     env: dict[str, str]
     # Read-only, under Places.config. Those under bin/ are programs.
     files: dict[str, str]

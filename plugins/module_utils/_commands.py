@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +20,8 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 def find_program(name: str) -> str | None:
+    import shutil
+
     return shutil.which(name, path=SYSTEM_PATH)
 
 

@@ -8,20 +8,16 @@ import grp
 import json
 import os
 import pwd
-import shutil
 import stat
-import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._commands import run
 from ._errors import KeylessError
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A file, or a directory if `text` is None. Its parent must not be writable by a sandbox."""
 
     path: Path
@@ -63,6 +59,12 @@ def outdated(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if not is_current(entry)]
 
 
+def stale_sources(top: Path, names: Container[str]) -> list[Path]:
+    """The program files under `top` that an older release installed."""
+    found = (path for pattern in ("*.py", "*.js") for path in top.rglob(pattern))
+    return [path for path in found if str(path.relative_to(top)) not in names]
+
+
 def diffs(entries: Iterable[Entry]) -> list[dict[str, str]]:
     """Ansible's diff records for the files among `entries`, secrets apart."""
     return [
@@ -91,6 +93,8 @@ def write(entry: Entry) -> None:
         os.chown(entry.path, *entry.ids())
         entry.path.chmod(entry.mode)
         return
+    import tempfile
+
     descriptor, temporary = tempfile.mkstemp(dir=entry.path.parent, prefix=f".{entry.path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -113,6 +117,8 @@ def write_all(entries: Iterable[Entry]) -> None:
 def remove(path: Path) -> None:
     """Delete a file or a tree, following no link."""
     if path.is_dir() and not path.is_symlink():
+        import shutil
+
         try:
             shutil.rmtree(path)
         except RecursionError:

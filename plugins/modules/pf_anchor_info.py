@@ -66,7 +66,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._hostlock import host_lock
 from ..module_utils._module import execute
-from ..module_utils._pf import anchors, kernel, spec, store
+from ..module_utils._pf import kernel, spec, status, store
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     with host_lock(dry_run=True):
         firewall = kernel.read()
         names = [name] if name else sorted({*firewall.anchors, *store.names()})
-        described = {each: anchors.describe(each, firewall) for each in names}
+        described = {each: status.describe(each, firewall) for each in names}
     return {
         "changed": False,
         "enabled": firewall.enabled,

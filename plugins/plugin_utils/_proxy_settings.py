@@ -305,6 +305,11 @@ def _is_url(text: str, schemes: Sequence[str]) -> bool:
         return False
 
 
+def _is_login_url(text: str, schemes: Sequence[str]) -> bool:
+    """An unescaped # or @ in the password would cut it short."""
+    return _is_url(text, schemes) and "#" not in text and text.count("@") <= 1
+
+
 def _api_base(value: Any) -> str:
     text = _text(value)
     if not _is_url(text, ("http", "https")):
@@ -316,7 +321,7 @@ def _api_base(value: Any) -> str:
 
 def _database_url(value: Any) -> str:
     text = _text(value)
-    if not _is_url(text, ("postgresql", "postgres")) or "#" in text or text.count("@") > 1:
+    if not _is_login_url(text, ("postgresql", "postgres")):
         raise ValueError(
             "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any symbol in the password."
         )
@@ -327,7 +332,7 @@ def _database_url(value: Any) -> str:
 
 def _redis_url(value: Any) -> str:
     text = _text(value)
-    if not _is_url(text, ("redis", "rediss")) or "#" in text or text.count("@") > 1:
+    if not _is_login_url(text, ("redis", "rediss")):
         raise ValueError("write redis://:PASSWORD@HOST:PORT, or rediss:// for TLS, and percent-encode the password.")
     return text
 

@@ -4,12 +4,11 @@ Run it as root on a quiet jail host on which site.yml has run:
 
     python3 benchmark.py [--repository DIRECTORY] [PACKAGE...]
 
-It builds an image and two sandboxes of its own, and deletes them again. Other sandboxes are left as they are.
+It builds an image and four sandboxes of its own, and deletes them again. Other sandboxes are left as they are.
 """
 
 import argparse
 import contextlib
-import dataclasses
 import json
 import os
 import signal
@@ -17,6 +16,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 sys.path.insert(0, "/opt/keyless/lib")
 from keyless import _files
@@ -29,7 +29,7 @@ from keyless._jails import bootstrap, converge, images, links, rules, store
 from keyless._pf import anchors
 from keyless._pf.spec import Anchor
 
-NAMES = ("keyless-bench-1", "keyless-bench-2")
+NAMES = [f"keyless-bench-{number}" for number in range(4)]
 STOCK = "keyless-bench-stock"
 OWNER = "keyless-benchmark"
 
@@ -39,13 +39,31 @@ def forks():
     return sum(map(int, subprocess.check_output(["sysctl", "-n", *counters]).split()))
 
 
-def measure(action):
+def measure(action, settle=0):
     before, start = forks(), time.monotonic()
     action()
     seconds = time.monotonic() - start
     # devd answers a new interface a little later, and those processes count too.
-    time.sleep(10)
-    return {"seconds": round(seconds, 2), "processes": forks() - before - 1}
+    time.sleep(settle)
+    return {"seconds": seconds, "processes": forks() - before - 1}
+
+
+def medians(samples):
+    return {key: round(median(sample[key] for sample in samples), 2) for key in samples[0]}
+
+
+def one_more(names, plan, options):
+    """A run that adds the last of them, less a run that then has nothing to change."""
+    adding, idle = (measure(lambda: bring_up(names, plan, options), settle) for settle in (10, 0))
+    return {key: adding[key] - idle[key] for key in idle}
+
+
+def entering():
+    """After a round to warm up they take turns."""
+    ours = ["keyless", "run", NAMES[0], "--", "true"]
+    actions = [lambda: subprocess.run(ours, input=b"", check=True), bastille("cmd", NAMES[0], "true")]
+    rounds = [list(map(measure, actions)) for _round in range(8)][1:]
+    return dict(zip(("keyless run", "bastille cmd"), map(medians, zip(*rounds))))
 
 
 def declared(name, packages):
@@ -92,7 +110,7 @@ def main():
     with host_lock(), contextlib.ExitStack() as undo:
         before = links.require()
         slots = links.assign_slots([*before.slots, *NAMES], before.slots, links.capacity(before.network))
-        plan = dataclasses.replace(before, links={**before.links, **{n: before.routed(n, slots[n]) for n in NAMES}})
+        plan = before._replace(links={**before.links, **{n: before.routed(n, slots[n]) for n in NAMES}})
         undo.callback(_files.write, before.entry())
         undo.callback(clean_up, options)
         _files.write(plan.entry())
@@ -102,16 +120,12 @@ def main():
         undo.callback(os.kill, watchdog, signal.SIGCONT)
         os.kill(watchdog, signal.SIGSTOP)
         time.sleep(10)
-        idle = measure(lambda: bring_up(NAMES[:1], plan, options))
-        adding = measure(lambda: bring_up(NAMES, plan, options))
+        create = bastille("create", "--no-boot", STOCK, options.release, "127.0.213.2", "lo0")
         results = {
-            "a run with nothing to change": idle,
-            "a run with one more sandbox": adding,
-            "one more sandbox": {key: round(adding[key] - idle[key], 2) for key in idle},
-            "reading all jails": measure(hosts.observe),
-            "keyless run": measure(lambda: subprocess.run(["keyless", "run", NAMES[0], "--", "true"], check=True)),
-            "bastille cmd": measure(bastille("cmd", NAMES[0], "true")),
-            "bastille create": measure(bastille("create", "--no-boot", STOCK, options.release, "127.0.213.2", "lo0")),
+            "one more sandbox": medians([one_more(NAMES[:count], plan, options) for count in (2, 3, 4)]),
+            "reading all jails": medians([measure(hosts.observe)]),
+            **entering(),
+            "bastille create": medians([measure(create, 10)]),
         }
     results["ratio"] = round(results["bastille create"]["seconds"] / results["one more sandbox"]["seconds"], 1)
     print(json.dumps(results, indent=2))

@@ -21,6 +21,8 @@ from .spec import Jail
 class Outcome:
     plans: list[Plan]
     before: Host
+    #: In a dry run, as before.
+    after: Host
 
     @property
     def changed(self) -> bool:
@@ -28,14 +30,22 @@ class Outcome:
 
 
 def converge(
-    wanted: Sequence[Jail], *, purge_owner: str | None = None, purge_state: str = "stopped", dry_run: bool = False
+    wanted: Sequence[Jail],
+    *,
+    purge_owner: str | None = None,
+    purge_state: str = "stopped",
+    dry_run: bool = False,
+    seen: Host | None = None,
 ) -> Outcome:
-    """Nothing changes unless every jail can be planned. Unlisted jails of `purge_owner` go to `purge_state` first."""
+    """Nothing changes unless every jail can be planned. Unlisted jails of `purge_owner` go to `purge_state` first.
+
+    `seen` is the host as it is now, from a caller that holds the host lock.
+    """
     listed = Counter(each.name for each in wanted)
     for name in (name for name, count in listed.items() if count > 1):
         raise KeylessError(f"The jail {name} is listed twice.")
     with host_lock(dry_run=dry_run):
-        host = hosts.observe()
+        host = after = seen or hosts.observe()
         unlisted = [name for name, jail in host.jails.items() if purge_owner and jail.owner == purge_owner]
         # Clones come before their sources.
         unlisted.sort(key=lambda name: -(root.createtxg if (root := host.dataset(name, "/root")) else 0))
@@ -43,9 +53,9 @@ def converge(
         plans = plan_all([(each, _facts(each, host)) for each in (*purged, *wanted)], host)
         if not dry_run:
             for name in host.unfinished & host.jails.keys():
-                hosts.journal(name).unlink()
-            _apply_all([each for each in plans if each.steps], host)
-    return Outcome(plans, host)
+                hosts.journal(name).unlink(missing_ok=True)
+            after = _apply_all([each for each in plans if each.steps], host)
+    return Outcome(plans, host, after)
 
 
 def _facts(wanted: Jail, host: Host) -> Facts:
@@ -72,9 +82,9 @@ def _source_problem(source: str) -> str | None:
     return None if os.path.exists(source) else "does not exist"
 
 
-def _apply_all(plans: Sequence[Plan], host: Host) -> None:
+def _apply_all(plans: Sequence[Plan], host: Host) -> Host:
     if not plans:
-        return
+        return host
     # All stops come first, so that jails can trade addresses.
     stages = [(each, each.steps[:1]) for each in plans if each.steps[0] == "stop"]
     stages += [(each, each.steps[each.steps[0] == "stop" :]) for each in plans]
@@ -88,7 +98,9 @@ def _apply_all(plans: Sequence[Plan], host: Host) -> None:
             errors[planned.wanted.name] = f"Jail {planned.wanted.name}: {error}"
     if errors:
         raise KeylessError("\n".join(errors.values()))
-    _confirm(plans, hosts.observe(host.config))
+    after = hosts.observe(host.config)
+    _confirm(plans, after)
+    return after
 
 
 def _apply(step: str, planned: Plan, host: Host) -> None:

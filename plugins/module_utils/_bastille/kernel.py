@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._commands import find_program, run
 from .._errors import KeylessError
-from . import limits, mounts
-from .mounts import Mounted
+from . import limits
+
+if TYPE_CHECKING:
+    from .mounts import Mounted
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(NamedTuple):
     jid: int
     path: str
 
@@ -40,7 +41,9 @@ def is_dying(name: str) -> bool:
 
 
 def mounted() -> list[Mounted]:
-    return mounts.parse_table(run(["mount", "-p"]).stdout)
+    from .mounts import parse_table
+
+    return parse_table(run(["mount", "-p"]).stdout)
 
 
 def interfaces() -> frozenset[str]:
@@ -49,10 +52,10 @@ def interfaces() -> frozenset[str]:
 
 def live_limits() -> dict[str, dict[str, int]] | None:
     """The limits in force, by jail. None if the kernel does no resource accounting."""
-    switch = run(["sysctl", "-n", "kern.racct.enable"], check=False)
-    if switch.returncode != 0 and "unknown oid" not in switch.stderr:
-        raise KeylessError(f"kern.racct.enable cannot be read: {switch.stderr.strip()}")
-    return limits.parse_rules(run(["rctl"]).stdout) if switch.stdout.strip() == "1" else None
+    listing = run(["rctl"], check=False)
+    if listing.returncode != 0 and "RACCT/RCTL" not in listing.stderr:
+        raise KeylessError(f"The limits cannot be read: {listing.stderr.strip()}")
+    return limits.parse_rules(listing.stdout) if listing.returncode == 0 else None
 
 
 def usage(name: str) -> dict[str, int]:

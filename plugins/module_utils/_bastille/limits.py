@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from .._errors import KeylessError
 from .._zfs.sizes import parse_size
-from .jailconf import append
 
 _THROTTLED = ("readbps", "writebps", "readiops", "writeiops")
 RESOURCES = (
@@ -51,16 +50,3 @@ def with_limits(text: str, name: str, limits: Mapping[str, int]) -> str:
     """An rctl.conf with exactly these limits. Rules of other kinds stay."""
     others = [line for line in text.splitlines() if line.strip() and not _RULE.fullmatch(line.strip())]
     return "".join(f"{line}\n" for line in (*others, *rules(name, limits)))
-
-
-def hooks(name: str, limits: Mapping[str, int]) -> list[str]:
-    """Bastille adds limits after a jail's start and lifts them before its stop. These lines cover both gaps."""
-    if not limits:
-        return []
-    add = " ".join(["rctl -a", *rules(name, limits)])
-    return [
-        append("exec.prepare", add),
-        # A stop hook that fails leaves the jail running.
-        append("exec.prestop", f"{add} || true"),
-        append("exec.release", f"rctl -r jail:{name} 2>/dev/null || true"),
-    ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,7 +10,6 @@ from typing import Any
 
 from .._errors import KeylessError
 from .config import Config
-from .jailconf import append
 
 #: Where a thin jail sees its release.
 BASE = "/.bastille"
@@ -113,18 +111,6 @@ def with_mounts(text: str, mounts: Sequence[Mount], name: str, config: Config) -
         return text
     others = [f"{line}\n" for line in text.splitlines() if not declared(parse_fstab(line), name, config)]
     return "".join([*others, *(fstab_line(mount, config.root(name)) for mount in mounts)])
-
-
-def hooks(mounts: Sequence[Mount]) -> list[str]:
-    """jail(8) refuses a link in a mount point. These lines do the same for the source, at every start."""
-    return [
-        append(
-            "exec.prepare",
-            f'src={shlex.quote(source)}; test "$(realpath "$src")" = "$src" || '
-            '{ echo "$src is missing or passes through a link" >&2; exit 1; }',
-        )
-        for source in sorted({mount.src for mount in mounts})
-    ]
 
 
 def _escape(path: str) -> str:

@@ -81,7 +81,7 @@ def with_live_settings(files: Mapping[str, str], wanted: Jail) -> dict[str, str]
         result["settings.conf"] = _with_setting(result["settings.conf"], "priority", str(wanted.priority))
     if wanted.limits is not None:
         result["rctl.conf"] = limits.with_limits(result["rctl.conf"], wanted.name, wanted.limits)
-        result["jail.conf"] = with_section(result["jail.conf"], "limits", limits.hooks(wanted.name, wanted.limits))
+        result["jail.conf"] = with_section(result["jail.conf"], "limits", _limit_hooks(wanted.name, wanted.limits))
     if wanted.start_checks is not None:
         lines = [append("exec.prepare", shlex.join(argv)) for argv in wanted.start_checks]
         result["jail.conf"] = with_section(result["jail.conf"], "checks", lines)
@@ -137,7 +137,7 @@ def _with_shape(text: str, wanted: Jail, config: Config) -> str:
         ruleset = "".join(jailconf.parameters(text).get("devfs_ruleset", ("4",)))
         text = with_section(text, "devfs", _devfs_check(ruleset))
     if wanted.mounts is not None:
-        text = with_section(text, "mounts", mounts.hooks(wanted.mounts))
+        text = with_section(text, "mounts", _mount_hooks(wanted.mounts))
     return text
 
 
@@ -148,6 +148,31 @@ def _parameter_lines(parameters: Mapping[str, tuple[str, ...]], text: str) -> li
             raise KeylessError(f"parameters: {key} follows from the `run_rc` option.")
         lines += [append(key, value) for value in values] if _HOOKS.fullmatch(key) else [assign(key, *values)]
     return lines
+
+
+def _limit_hooks(name: str, amounts: Mapping[str, int]) -> list[str]:
+    """Bastille adds limits after a jail's start and lifts them before its stop. These lines cover both gaps."""
+    if not amounts:
+        return []
+    add = " ".join(["rctl -a", *limits.rules(name, amounts)])
+    return [
+        append("exec.prepare", add),
+        # A stop hook that fails leaves the jail running.
+        append("exec.prestop", f"{add} || true"),
+        append("exec.release", f"rctl -r jail:{name} 2>/dev/null || true"),
+    ]
+
+
+def _mount_hooks(wanted: Sequence[Mount]) -> list[str]:
+    """jail(8) refuses a link in a mount point. These lines do the same for the source, at every start."""
+    return [
+        append(
+            "exec.prepare",
+            f'src={shlex.quote(source)}; test "$(realpath "$src")" = "$src" || '
+            '{ echo "$src is missing or passes through a link" >&2; exit 1; }',
+        )
+        for source in sorted({mount.src for mount in wanted})
+    ]
 
 
 def _devfs_check(ruleset: str) -> list[str]:

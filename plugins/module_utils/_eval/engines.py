@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _paths, _platform
+from .. import _platform
 from .._commands import find_program
 from .._errors import KeylessError
+from .._paths import OWN_BUBBLEWRAP, TOOLS
 from .request import VARIABLE, Limits
 
 _HERE = Path(__file__).resolve().parent
-_TOOLS = _paths.PROGRAMS / "tools"
-_PYODIDE = _TOOLS / "pyodide/node_modules/pyodide"
+_PYODIDE = TOOLS / "pyodide/node_modules/pyodide"
 _DENO_OPTIONS = (
     *("--no-prompt", "--no-config", "--no-lock", "--no-code-cache", "--no-remote", "--no-npm", "--cached-only"),
     *("--deny-write", "--deny-net", "--deny-env", "--deny-sys", "--deny-run", "--deny-ffi", "--deny-import"),
@@ -74,9 +73,9 @@ def under_deno(name: str, limits: Limits) -> Engine:
 def _deno() -> Path:
     if _platform.NAME == "freebsd":
         return Path("/usr/local/bin/deno")
-    arch = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    arch = _platform.node_arch()
     build = f"darwin-{arch}" if _platform.NAME == "macos" else f"linux-{arch}-glibc"
-    return _TOOLS / "deno/node_modules/@deno" / build / "deno"
+    return TOOLS / "deno/node_modules/@deno" / build / "deno"
 
 
 def confinement(readable: Sequence[str]) -> list[str]:
@@ -88,8 +87,7 @@ def confinement(readable: Sequence[str]) -> list[str]:
 
 
 def _bubblewrap(readable: Sequence[str]) -> list[str]:
-    # The collection's own copy is there only where AppArmor lets no other make user namespaces.
-    program = str(_TOOLS / "bwrap") if (_TOOLS / "bwrap").exists() else find_program("bwrap")
+    program = str(OWN_BUBBLEWRAP) if OWN_BUBBLEWRAP.exists() else find_program("bwrap")
     if program is None:
         raise KeylessError("bubblewrap is not installed, and no engine runs without it. Run site.yml.")
     return [

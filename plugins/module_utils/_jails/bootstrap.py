@@ -19,10 +19,10 @@ from .._errors import KeylessError
 from .._files import Entry
 from .._services.spec import HEADER
 from .._zfs import datasets
-from . import guard, links, rcconf
+from . import guard, links, pkg, rcconf
 
 DEVFS_RULESET = 2130
-_PROGRAMS = {"bastille": "bastille", "squid": "squid", "git": "git", "tmux": "tmux"}
+_PROGRAMS = ("bastille", "squid", "git", "tmux")
 _MODULES = ("pf", "pflog", "nullfs", "if_epair")
 _DEVICES = ("null", "zero", "random", "urandom", "ptmx", "pts", "pts/*", "fd", "fd/*", "stdin", "stdout", "stderr")
 _DEVFS_RULES = "".join(
@@ -82,21 +82,13 @@ def default_release() -> str:
 
 def converge(settings: Mapping[str, Any], run: Run) -> bool:
     """Returns whether a reboot is due."""
-    missing = [package for package, program in _PROGRAMS.items() if find_program(program) is None]
-    if missing and run.does(f"install {', '.join(missing)}"):
-        _install(missing)
+    pkg.install_programs(_PROGRAMS, run)
     if find_program("bastille"):
         _bastille(settings, run)
     else:
         run.does("set up Bastille and fetch the release")
     _network_and_devices(settings["network"], run)
     return _accounting(run)
-
-
-def _install(packages: Sequence[str]) -> None:
-    execute(["pkg", "install", "-y", *packages], env={"ASSUME_ALWAYS_YES": "yes"})
-    for package in (package for package in packages if find_program(_PROGRAMS[package]) is None):
-        raise KeylessError(f"pkg succeeded, yet {package} is not installed.")
 
 
 def choose_pool(wanted: str, pools: Sequence[str]) -> str:

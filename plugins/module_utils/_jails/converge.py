@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .. import _attach, _brake, _clone, _files, _sources
 from .._bastille import config as bastille
 from .._bastille import host as hosts
-from .._bastille import jails, lifecycle, mounts, report
-from .._bastille.host import Host
+from .._bastille import jails, mounts
 from .._bastille.spec import Jail
 from .._changes import Run
 from .._commands import find_program
@@ -23,61 +21,8 @@ from .._operations import BASELINE
 from .._ownership import require_owner
 from . import bootstrap, images, installation, launcher, links, planning, store, work
 from .links import OWNER
+from .passes import Pass, Sandbox
 from .planning import Wanted
-
-Sandbox = Mapping[str, Any]
-
-
-@dataclass
-class Pass:
-    """One run over all sandboxes. A problem with one of them stops that one alone."""
-
-    sandboxes: Sequence[Sandbox]
-    secrets: Mapping[str, Mapping[str, str]]
-    settings: Mapping[str, Any]
-    run: Run
-    host: Host
-    problems: dict[str, str] = field(default_factory=dict)
-    _seen_changes: int = 0
-
-    @contextlib.contextmanager
-    def about(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (KeylessError, OSError) as error:
-            message = str(error)
-            self.problems[name] = message if message.startswith("sandbox ") else f"sandbox {name!r}: {message}"
-
-    def healthy(self) -> list[Sandbox]:
-        return [one for one in self.sandboxes if one["state"] != "absent" and one["name"] not in self.problems]
-
-    def look_again(self) -> None:
-        if len(self.run.changes) > self._seen_changes and not self.run.check_mode:
-            self.host, self._seen_changes = hosts.observe(self.host.config), len(self.run.changes)
-
-    def is_ours(self, name: str) -> bool:
-        return name in self.host.jails and self.host.jails[name].owner == OWNER
-
-    def stop(self, name: str, why: str) -> None:
-        if name in self.host.running and self.is_ours(name) and self.run.does(f"{name}: stop, {why}"):
-            lifecycle.stop(name, self.host.config, graceful=False)
-            self.host = replace(self.host, running={k: v for k, v in self.host.running.items() if k != name})
-
-    def apply(self, wanted: Sequence[Jail]) -> None:
-        if wanted:
-            outcome = jails.converge(wanted, dry_run=self.run.check_mode)
-            for each in (each for each in outcome.plans if each.steps):
-                self.run.does(f"{each.wanted.name}: {', '.join(each.steps)}")
-                self.run.diffs += report.diffs(each, outcome.before)
-
-    def apply_each(self, wanted: Sequence[Jail]) -> None:
-        try:
-            self.apply(wanted)
-        except KeylessError:
-            # One by one, to learn whose problem it is.
-            for jail in wanted:
-                with self.about(jail.name):
-                    self.apply([jail])
 
 
 def close(sandboxes: Sequence[Sandbox], secrets: Mapping[str, Mapping[str, str]], run: Run) -> None:

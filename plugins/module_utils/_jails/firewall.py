@@ -69,7 +69,7 @@ def converge(sandboxes: Sequence[Sandbox], settings: Mapping[str, Any], run: Run
         raise KeylessError("\n".join(["The firewall was left as it is:", *problems]))
     main = _entry(path, pfconf.with_hooks(text, _read))
     wanted = [
-        Anchor(rules.HOST_ANCHOR, rules.for_host(plan), owner=OWNER),
+        Anchor(links.HOST_ANCHOR, rules.for_host(plan), owner=OWNER),
         *(_anchor(sandbox, plan, routes) for sandbox in present),
     ]
     is_edited = main.text != text

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .. import _paths
 from .._commands import run
 from .._errors import KeylessError
-from .._pf import anchors, kernel
+from .._pf import kernel, status
 from .._pf.kernel import Firewall
-from . import pfconf, rules
-from .links import Link, anchor_name
+from .links import HOST_ANCHOR, Link, anchor_name
 
 #: Held while anchors change. It is not the host lock, which the build of an image can hold for an hour.
 LOCK = _paths.RUN / "firewall.lock"
 BRIDGE_SETTINGS = tuple(f"net.link.bridge.pfil_{name}" for name in ("member", "local_phys", "onlyip"))
 
 
-@dataclass(frozen=True)
-class Seen:
+class Seen(NamedTuple):
     firewall: Firewall
     settings: Mapping[str, str]
 
@@ -51,7 +49,7 @@ def lapses(links: Mapping[str, Link]) -> dict[str, list[str]]:
     try:
         bridged = any(link.mode == "bridged" for link in links.values())
         seen = Seen(kernel.read(), read_settings(BRIDGE_SETTINGS) if bridged else {})
-        shared = anchors.lapses(rules.HOST_ANCHOR, seen.firewall)
+        shared = status.lapses(HOST_ANCHOR, seen.firewall)
         found = {name: list(dict.fromkeys([*_lapses(name, link, seen), *shared])) for name, link in links.items()}
     except (KeylessError, OSError) as error:
         return {name: [f"its firewall cannot be read: {error}"] for name in links}
@@ -59,7 +57,7 @@ def lapses(links: Mapping[str, Link]) -> dict[str, list[str]]:
 
 
 def _lapses(name: str, link: Link, seen: Seen) -> list[str]:
-    anchor, exposed = anchors.describe(anchor_name(name), seen.firewall), exposed_interfaces(link)
+    anchor, exposed = status.describe(anchor_name(name), seen.firewall), exposed_interfaces(link)
     return [
         *anchor["problems"],
         *(f"`set skip` covers {interface}" for interface in sorted(exposed & seen.firewall.skipped)),
@@ -69,6 +67,8 @@ def _lapses(name: str, link: Link, seen: Seen) -> list[str]:
 
 
 def _lets_out(rule: str, link: Link, exposed: set[str]) -> bool:
+    from . import pfconf
+
     if rule.startswith("pass in quick on ! keyless "):
         # A bridged neighbour's declared port.
         return False

@@ -75,7 +75,7 @@ def install(library: Mapping[str, str], template: Mapping[str, str], config: Con
             _BOOT_SCRIPT,
         ]
     )
-    surplus = [path for path in LIBRARY.rglob("*.py") if str(path.relative_to(LIBRARY)) not in library]
+    surplus = _files.stale_sources(LIBRARY, library)
     if (outdated or surplus) and run.does("install the keyless command, the start check and the template"):
         _files.write_all(outdated)
         for path in surplus:

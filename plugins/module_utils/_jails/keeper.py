@@ -8,8 +8,7 @@ import time
 from collections.abc import Sequence
 
 from .. import _brake, _files
-from .._bastille import config as bastille
-from .._bastille import kernel, lifecycle
+from .._bastille import kernel
 from .._commands import run
 from .._errors import KeylessError
 from .._hostlock import host_lock
@@ -38,6 +37,9 @@ def check(name: str) -> None:
 
 
 def boot() -> None:
+    from .._bastille import config as bastille
+    from .._bastille import lifecycle
+
     problems = []
     with host_lock():
         config = bastille.read()
@@ -69,6 +71,9 @@ def _lapses() -> dict[str, list[str]]:
 
 
 def patrol() -> None:
+    from .._bastille import config as bastille
+    from .._bastille import lifecycle
+
     if not _lapses():
         return
     # An anchor that is being replaced looks like a lapse.

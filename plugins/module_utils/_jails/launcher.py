@@ -9,7 +9,6 @@ import resource
 import subprocess
 import termios
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from .. import _brake
@@ -20,8 +19,7 @@ from . import guard, links, store, syscalls
 from .store import Launch
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(NamedTuple):
     process: subprocess.Popen[bytes]
 
     def send_signal(self, number: int) -> None:

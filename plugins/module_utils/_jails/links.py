@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _files, _paths
-from .._bastille.network import Network, host_interface
 from .._errors import KeylessError
 from .._files import Entry
+
+if TYPE_CHECKING:
+    from .._bastille.network import Network
 
 OWNER = "keyless"
 #: Carries the gate's address, and those of loopback jails.
 INTERFACE = "keyless0"
+HOST_ANCHOR = "keyless-host"
 DEFAULT_NETWORK = "10.213.0.0/22"
 #: The gate's name for whichever jail is building an image. No sandbox can have it.
 BUILDER = "_image"
@@ -26,8 +29,7 @@ _FILE = _paths.STATE / "firewall" / "links.json"
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     mode: str
     address: str
     prefix: int
@@ -39,24 +41,27 @@ class Link:
     bridge: str | None = None
 
     def network(self) -> Network:
+        from .._bastille.network import Network
+
         if self.mode == "loopback":
             return Network(self.mode, self.address, None, self.interface)
         return Network(self.mode, f"{self.address}/{self.prefix}", self.host, self.bridge)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     network: str = DEFAULT_NETWORK
     gate_ports: tuple[int, int] = (0, 0)
     #: Unlisted sandboxes keep theirs until there is no other.
-    slots: dict[str, int] = field(default_factory=dict)
-    links: dict[str, Link] = field(default_factory=dict)
+    slots: Mapping[str, int] = MappingProxyType({})
+    links: Mapping[str, Link] = MappingProxyType({})
 
     @property
     def gate(self) -> str:
         return gate_address(self.network)
 
     def routed(self, jail: str, slot: int) -> Link:
+        from .._bastille.network import host_interface
+
         pair = ipaddress.IPv4Network(self.network)[2 * slot]
         return Link("routed", str(pair + 1), 31, str(pair), host_interface(jail), FIRST_UID + slot)
 
@@ -68,7 +73,9 @@ class Plan:
         return self.routed(jail, _PROBE_SLOT)
 
     def entry(self) -> Entry:
-        return Entry(_FILE, _files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
+        links = {name: link._asdict() for name, link in self.links.items()}
+        state = {**self._asdict(), "slots": dict(self.slots), "links": links}
+        return Entry(_FILE, _files.dump_state(state, _FORMAT), 0o600, secret=True)
 
 
 def gate_address(network: str) -> str:
@@ -121,6 +128,7 @@ def plan(
     deleted = {sandbox["name"] for sandbox in sandboxes if sandbox["state"] == "absent"}
     held = {name: slot for name, slot in held.items() if name not in deleted}
     result = Plan(network, gate_ports, assign_slots([one["name"] for one in kept], held, capacity(network)))
+    links = {}
     for sandbox in kept:
         name, declared = sandbox["name"], sandbox["network"]
         link = result.routed(name, result.slots[name])
@@ -128,8 +136,8 @@ def plan(
             link = Link("loopback", link.address, 32, result.gate, INTERFACE, link.uid)
         elif declared["mode"] == "bridged":
             link = _bridged(name, declared, link, host_addresses)
-        result.links[name] = link
-    return result
+        links[name] = link
+    return result._replace(links=links)
 
 
 def _bridged(name: str, declared: Mapping[str, Any], routed: Link, host: Mapping[str, Sequence[str]]) -> Link:

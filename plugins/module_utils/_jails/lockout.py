@@ -8,7 +8,7 @@ import shlex
 from .. import _files, _paths
 from .._commands import run
 from .._errors import KeylessError
-from .._pf import anchors, kernel, store
+from .._pf import anchors, kernel, status, store
 from .._pf.spec import Anchor
 from .rules import DENY_ANCHOR
 
@@ -45,7 +45,7 @@ def _anchor(text: str) -> Anchor:
 
 
 def is_current(text: str) -> bool:
-    return anchors.observe(DENY_ANCHOR, kernel.read()).is_current(_anchor(text))
+    return status.observe(DENY_ANCHOR, kernel.read()).holds(_anchor(text).text())
 
 
 def try_out(text: str, seconds: int, token: str) -> None:

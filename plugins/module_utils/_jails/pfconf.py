@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from .._errors import KeylessError
-from .rules import DENY_ANCHOR, HOST_ANCHOR
+from .links import HOST_ANCHOR
+from .rules import DENY_ANCHOR
 
 _BEGIN, _END = "# BEGIN keyless.sandbox", "# END keyless.sandbox"
 _BLOCK = re.compile(

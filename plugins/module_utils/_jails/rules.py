@@ -8,7 +8,6 @@ from typing import Any
 
 from .links import INTERFACE, Link, Plan
 
-HOST_ANCHOR = "keyless-host"
 DENY_ANCHOR = "keyless-deny"
 OUTSIDER = "keyless-verify"
 

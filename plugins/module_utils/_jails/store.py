@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
-import platform
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import _files, _paths
+from .. import _files, _paths, _platform
 from .._agent_setup import Places
 from .._files import Entry
 
@@ -21,8 +18,7 @@ TOOLS = "/usr/local/lib/keyless"
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """All that `keyless run` and the watchdog need. It exists only for a sandbox that is ready."""
 
     name: str
@@ -37,14 +33,18 @@ class Launch:
     guarded: list[str]
     models: list[str]
     env: dict[str, str]
-    secrets: dict[str, str] = dataclasses.field(repr=False)
-    declared: dict[str, Any] = dataclasses.field(default_factory=dict)
+    secrets: dict[str, str]
+    declared: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Launch({self.summary()})"
 
     def entry(self) -> Entry:
-        return Entry(CONFIG / self.name / "launch.json", _files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
+        text = _files.dump_state(self._asdict(), _FORMAT)
+        return Entry(CONFIG / self.name / "launch.json", text, 0o600, secret=True)
 
     def summary(self) -> dict[str, Any]:
-        shown = {name: value for name, value in asdict(self).items() if name != "declared"}
+        shown = {name: value for name, value in self._asdict().items() if name != "declared"}
         return {**shown, "secrets": sorted(self.secrets)}
 
 
@@ -74,7 +74,7 @@ def places(gate: str, ports: tuple[int, int]) -> Places:
         ssh_key=f"{FILES}/ssh-key",
         tools=TOOLS,
         node="/usr/local/bin",
-        arch={"amd64": "x64"}.get(platform.machine(), platform.machine()),
+        arch=_platform.node_arch(),
         gate=gate,
         egress_port=ports[0],
         model_port=ports[1],

@@ -27,12 +27,16 @@ from . import store
 _STAGING = _paths.STATE / "staging"
 _FORMAT = 1
 _ACCOUNT = """set -e
-pw userdel agent 2>/dev/null || true
-pw groupdel agent 2>/dev/null || true
+has_agent() { while IFS=: read -r name rest; do [ "$name" != agent ] || return 0; done < "$1"; return 1; }
+if has_agent /etc/passwd; then pw userdel agent; fi
+if has_agent /etc/group; then pw groupdel agent; fi
 pw groupadd agent -g "$2" -o
 pw useradd agent -u "$1" -o -g "$2" -d "$3" -s /usr/local/bin/bash -w no
-[ -d "$3" ] || install -d -m 700 -o "$1" -g "$2" "$3"
-find -x "$3" ! -uid 0 ! -uid "$1" -exec chown -h "$1:$2" {} +
+if [ -d "$3" ]; then
+    find -x "$3" ! -uid 0 ! -uid "$1" -exec chown -h "$1:$2" {} +
+else
+    install -d -m 700 -o "$1" -g "$2" "$3"
+fi
 printf '127.0.0.1 localhost %s\\n::1 localhost\\n' "$4" > /etc/hosts
 """
 

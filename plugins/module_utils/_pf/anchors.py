@@ -1,4 +1,4 @@
-"""Bring pf anchors to a wanted state, and say whether they are in force."""
+"""Bring pf anchors to a wanted state."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from .. import _files
 from .._commands import run
 from .._errors import KeylessError
 from .._hostlock import host_lock
-from . import kernel, reach, store
+from . import kernel, store
 from .kernel import Firewall, Ruleset
-from .plan import Observed, Plan, plan
+from .plan import Plan, plan
 from .spec import Anchor
+from .status import observe
 
 
 @dataclass(frozen=True)
@@ -43,47 +43,6 @@ def converge(wanted: Sequence[Anchor], *, purge_owner: str | None = None, dry_ru
             _files.write_all(outdated)
             _apply([each for each in plans if each.action])
     return Outcome(plans, bool(outdated))
-
-
-def observe(name: str, firewall: Firewall) -> Observed:
-    stored = store.read(name)
-    if stored is None:
-        tables = kernel.table_names(name) if name in firewall.anchors else []
-        return Observed(None, kernel.read_anchor(firewall, name, tables, translates=True))
-    translates = stored.loaded is None or bool(stored.loaded.translation)
-    return Observed(stored, kernel.read_anchor(firewall, name, stored.tables, translates=translates))
-
-
-def lapses(name: str, firewall: Firewall) -> list[str]:
-    """Why the anchor is not in force as stored; empty if it is. It takes no lock, so a start check can call it."""
-    return _lapses(name, observe(name, firewall), firewall)
-
-
-def _lapses(name: str, observed: Observed, firewall: Firewall) -> list[str]:
-    found = list(reach.analyse(firewall, name, observed.live).problems)
-    if observed.stored is None:
-        found.append(f"no rules are stored for {name}")
-    elif observed.drifted:
-        found.append(f"the rules loaded in {name} are not those of {store.file_path(name)}")
-    return found
-
-
-def describe(name: str, firewall: Firewall) -> dict[str, Any]:
-    observed = observe(name, firewall)
-    reached = reach.analyse(firewall, name, observed.live)
-    problems = _lapses(name, observed, firewall)
-    return {
-        "exists": observed.exists,
-        "stored": observed.stored is not None,
-        "owner": observed.stored.owner if observed.stored else None,
-        "drifted": observed.drifted,
-        "rules": list(observed.live.rules),
-        "tables": {table: list(entries) for table, entries in observed.live.tables.items()},
-        "reached": reached.reached,
-        "in_force": not problems,
-        "problems": problems,
-        "bypasses": list(reached.bypasses),
-    }
 
 
 def preview(wanted: Anchor) -> Ruleset:
@@ -115,7 +74,7 @@ def _owner(name: str) -> str | None:
 
 def _plan(wanted: Anchor, firewall: Firewall) -> Plan:
     observed = observe(wanted.name, firewall)
-    settled = wanted.state == "absent" or observed.is_current(wanted)
+    settled = wanted.state == "absent" or observed.holds(wanted.text())
     return plan(wanted, observed, firewall, None if settled else preview(wanted))
 
 

@@ -6,7 +6,8 @@ import contextlib
 import ipaddress
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
 from .._commands import run
 from .._errors import KeylessError
@@ -17,8 +18,7 @@ _TRANSLATION = re.compile(r"(?:no )?(nat|rdr|binat)\b")
 _FILTER = re.compile(r"(?:pass|block|match|anchor|scrub|no scrub)\b")
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """A rule that hands packets to other anchors."""
 
     kind: str
@@ -31,11 +31,10 @@ class Call:
         return name == self.target
 
 
-@dataclass(frozen=True)
-class Ruleset:
+class Ruleset(NamedTuple):
     translation: tuple[str, ...] = ()
     filter: tuple[str, ...] = ()
-    tables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    tables: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -46,8 +45,7 @@ class Ruleset:
         return "".join(f"{line}\n" for line in (*tables, *self.rules))
 
 
-@dataclass(frozen=True)
-class Firewall:
+class Firewall(NamedTuple):
     enabled: bool
     #: Every anchor that exists, flushed ones included.
     anchors: frozenset[str]

@@ -10,25 +10,7 @@ from . import reach
 from .kernel import Firewall, Ruleset
 from .reach import Reach
 from .spec import Anchor
-from .store import Stored
-
-
-@dataclass(frozen=True)
-class Observed:
-    stored: Stored | None
-    live: Ruleset
-
-    @property
-    def exists(self) -> bool:
-        return self.stored is not None or self.live != Ruleset()
-
-    @property
-    def drifted(self) -> bool:
-        """Whether the kernel and the stored file disagree."""
-        return self.stored is not None and self.stored.loaded != self.live
-
-    def is_current(self, wanted: Anchor) -> bool:
-        return self.stored is not None and self.stored.text == wanted.text() and not self.drifted
+from .status import Observed
 
 
 @dataclass(frozen=True)

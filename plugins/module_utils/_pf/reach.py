@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .kernel import MAIN, Firewall, Ruleset, parse_call, translation_kind
 
 _BLANKET = re.compile(r"(?:pass|block \S+)( in| out)?(?: log)? quick all(?: flags \S+)?(?: \w+ state)?")
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     #: Why some or all of the anchor's rules have no effect.
     problems: tuple[str, ...]
     #: Earlier rules that let what they match go by without the anchor.

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from .._errors import KeylessError
 from .._ownership import parse_owner
-
-FORMAT = 1
+from .store import FORMAT
 
 
 @dataclass(frozen=True)

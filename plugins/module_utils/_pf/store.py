@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import _files, _paths
 from .._errors import KeylessError
 from .._files import Entry
 from .kernel import Ruleset
-from .spec import FORMAT
 
+FORMAT = 1
 RC_SCRIPT = Path("/usr/local/etc/rc.d/keyless_pf")
 _RC_TEXT = """\
 #!/bin/sh
@@ -50,8 +50,7 @@ run_rc_command "$1"
 """
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     text: str
     owner: str | None
     #: What the kernel held once this very text had been loaded. None if that load never finished.

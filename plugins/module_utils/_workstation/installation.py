@@ -9,9 +9,9 @@ from .. import _files
 from .._commands import SYSTEM_PYTHON, find_program, run
 from .._errors import KeylessError
 from .._files import Entry
+from .._paths import OWN_BUBBLEWRAP
 from .._services.spec import HEADER
 from . import store
-from .view import OWN_BUBBLEWRAP
 
 COMMAND = Path("/usr/local/bin/keyless")
 _APPARMOR_PROFILE = Path("/etc/apparmor.d/keyless-bwrap")
@@ -49,7 +49,7 @@ def entries(library: Mapping[str, str]) -> list[Entry]:
 
 
 def surplus(library: Mapping[str, str]) -> list[Path]:
-    return [path for path in store.LIBRARY.rglob("*.py") if str(path.relative_to(store.LIBRARY)) not in library]
+    return _files.stale_sources(store.LIBRARY, library)
 
 
 def install(outdated: list[Entry]) -> None:

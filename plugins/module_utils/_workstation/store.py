@@ -14,7 +14,7 @@ from .._files import Entry
 CONFIG = _paths.CONFIG / "sandboxes"
 # The agents' work, which outlives the declaration.
 WORK = _paths.STATE / "sandboxes"
-TOOLS = _paths.PROGRAMS / "tools"
+TOOLS = _paths.TOOLS
 LIBRARY = _paths.PROGRAMS / "lib" / "keyless"
 LOCK = _paths.RUN / "workstation.lock"
 _FORMAT = 1

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import glob
 import os
-import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .. import _platform
 from .._agent_setup import Places
 from .._commands import SYSTEM_PYTHON
+from .._paths import OWN_BUBBLEWRAP
 from .._runtimes import NODE_BIN
 from . import store
 from .store import Bind, Launch
@@ -28,7 +29,7 @@ PLACES = Places(
     ssh_key=f"{SESSION}/ssh-key",
     tools=str(store.TOOLS),
     node=str(NODE_BIN),
-    arch={"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
+    arch=_platform.node_arch(),
     # srt carries these two ports to the sandbox's own pair on the gate.
     gate="127.0.0.1",
     egress_port=3128,
@@ -36,7 +37,6 @@ PLACES = Places(
 )
 SRT = store.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
 # Present only where AppArmor lets no other unprivileged program make user namespaces.
-OWN_BUBBLEWRAP = store.TOOLS / "bwrap"
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 ENVIRONMENT = {

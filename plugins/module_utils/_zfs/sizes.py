@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from fractions import Fraction
 
 from .._errors import KeylessError
 
 
 def parse_size(value: object, what: str) -> int:
     """`2G`, `1.5 GiB` or a plain number. Every unit is a power of 1024."""
-    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGTP])(?:I?B)?|B)?", str(value).strip().upper())
+    found = re.fullmatch(r"([0-9]+)(?:\.([0-9]+))? ?(?:([KMGTP])(?:I?B)?|B)?", str(value).strip().upper())
     if not found:
         raise KeylessError(f"{what}: {value!r} is not an amount such as 100, 512M or 2G.")
-    size = int(Fraction(found[1]) * 1024 ** " KMGTP".index(found[2] or " "))
+    whole, decimals, unit = found.groups("")
+    size: int = int(whole + decimals) * 1024 ** " KMGTP".index(unit or " ") // 10 ** len(decimals)
     if size >= 2**63:
         raise KeylessError(f"{what}: {value!r} is too large.")
     return size

@@ -37,9 +37,6 @@ class System:
     def sh(self, _flag, _script, _name, _release, root, *_members):
         Path(root, "etc").mkdir()
 
-    def sysctl(self, *_):
-        return "1\n"
-
     def jls(self, *words):
         rows = [{"jid": "1", "name": name, "path": str(self.config.root(name))} for name in self.running]
         return "" if "-d" in words else json.dumps({"jail-information": {"jail": rows}})
@@ -105,7 +102,8 @@ def converge(*items, **options):
     wanted = [spec.parse(item) for item in items]
     predicted = jails.converge(wanted, dry_run=True, **options)
     outcome = jails.converge(wanted, **options)
-    assert outcome == predicted
+    assert (outcome.plans, outcome.before) == (predicted.plans, predicted.before)
+    assert outcome.after == host.observe()
     assert not jails.converge(wanted, **options).changed
     return [" ".join(each.steps) for each in outcome.plans]
 
@@ -130,12 +128,12 @@ def test_a_life(system, tmp_path):
     assert (system.mounts, system.limits, os.listdir(system.config.jails)) == ([], {}, ["image"])
 
 
-def test_an_unchanged_run_takes_six_commands_for_any_number(system):
+def test_an_unchanged_run_takes_five_commands_for_any_number(system):
     wanted = [clone(f"j{number}", limits={"maxproc": 9}) for number in range(12)]
     converge(*wanted)
     system.calls.clear()
     jails.converge([spec.parse(item) for item in wanted])
-    assert [call[0] for call in system.calls] == ["jls", "sysctl", "rctl", "mount", "zfs", "ifconfig"]
+    assert [call[0] for call in system.calls] == ["jls", "rctl", "mount", "zfs", "ifconfig"]
 
 
 def test_purge_stops_only_its_owners_jails_and_keeps_them(system):

@@ -83,8 +83,8 @@ def test_the_variable_takes_the_engines_of_the_system():
 
 
 def test_a_jail_host_installs_only_what_is_missing(monkeypatch, tmp_path):
-    monkeypatch.setattr(freebsd_install, "_TOOLS", tmp_path)
-    monkeypatch.setattr(freebsd_install, "find_program", {"npm": "/usr/local/bin/npm"}.get)
+    monkeypatch.setattr(freebsd_install, "TOOLS", tmp_path)
+    monkeypatch.setattr(freebsd_install.pkg, "find_program", {"npm": "/usr/local/bin/npm"}.get)
 
     def predicted(*names):
         run = Run(True, pytest.fail)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils import _files, _paths
 from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf import anchors, kernel, store
+from ansible_collections.keyless.sandbox.plugins.module_utils._pf import anchors, kernel, status, store
 from ansible_collections.keyless.sandbox.plugins.module_utils._pf.spec import Anchor
 
 from tests.freebsd.recorded import answer, failure, recorded
@@ -71,13 +71,13 @@ def test_drift_is_seen_and_mended(pf):
     wanted = Anchor("k/a", BLOCK, {"t": ["10.0.0.1"]}, kill_states=["10.0.0.1"])
     converge(wanted)
     for drift in (lambda: pf.rules.update({"k/a": PASS + BLOCK}), lambda: pf.tables.update(t=("0.0.0.0/0",))):
-        assert anchors.lapses("k/a", kernel.read()) == []
+        assert status.lapses("k/a", kernel.read()) == []
         drift()
-        assert "are not those of" in anchors.lapses("k/a", kernel.read())[0]
+        assert "are not those of" in status.lapses("k/a", kernel.read())[0]
         assert converge(wanted)[0].kill == ("10.0.0.1",)
     converge(Anchor("k/a", BLOCK))
     assert (pf.rules, pf.tables) == ({"k/a": BLOCK}, {})
-    assert anchors.lapses("k/none", kernel.read()) == ["no rules are stored for k/none"]
+    assert status.lapses("k/none", kernel.read()) == ["no rules are stored for k/none"]
 
 
 def test_one_bad_anchor_stops_all_before_any_load(pf):

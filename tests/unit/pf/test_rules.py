@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._pf import anchors, kernel, reach
@@ -21,7 +19,7 @@ CALL = 'anchor "keyless/*" all'
 
 
 def with_main(*rules, **others):
-    return replace(FIREWALL, filter={**FIREWALL.filter, "": rules, **others})
+    return FIREWALL._replace(filter={**FIREWALL.filter, "": rules, **others})
 
 
 def test_the_recursive_listing_agrees_with_the_single_ones():
@@ -52,7 +50,7 @@ def test_reached_in_the_recorded_ruleset():
 @pytest.mark.parametrize(
     ("firewall", "name", "ruleset", "problem"),
     [
-        (replace(FIREWALL, enabled=False), "keyless/demo", DEMO, "disabled"),
+        (FIREWALL._replace(enabled=False), "keyless/demo", DEMO, "disabled"),
         (FIREWALL, "other", DEMO, 'anchor "other"'),
         (FIREWALL, "keyless/demo/deeper", DEMO, "no unconditional"),
         (with_main('anchor "keyless/*" on vtnet0 all'), "keyless/demo", DEMO, "no unconditional"),
@@ -72,7 +70,7 @@ def test_not_reached(firewall, name, ruleset, problem):
 def test_reached_through_another_anchor_and_past_a_narrow_rule():
     ssh = "pass in quick on vtnet0 proto tcp from any to any port = ssh"
     listing = f'{ssh}\nanchor "outer" all {{\n  anchor "inner/*" all {{\n  }}\n}}\n'
-    firewall = replace(FIREWALL, filter=kernel.parse_rules(listing))
+    firewall = FIREWALL._replace(filter=kernel.parse_rules(listing))
     assert reach.analyse(firewall, "outer/inner/a", DEMO) == reach.Reach((), (ssh,))
 
 
@@ -82,7 +80,7 @@ def test_only_added_pass_rules_spare_the_connections():
     assert not only_allows_more(DEMO, Ruleset(filter=tuple(rest)))
     assert not only_allows_more(DEMO, Ruleset(filter=(*rest, first)))
     assert not only_allows_more(DEMO, Ruleset(filter=("block drop all", *DEMO.filter)))
-    assert not only_allows_more(DEMO, replace(DEMO, tables={"allow": ()}))
+    assert not only_allows_more(DEMO, DEMO._replace(tables={"allow": ()}))
 
 
 def test_states_are_found_by_either_end():

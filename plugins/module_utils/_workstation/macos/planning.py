@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import platform
 import stat
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ... import _agent_setup
+from ... import _agent_setup, _platform
 from ..._agent_setup import Places
 from ..._commands import run
 from ..._errors import KeylessError
@@ -57,7 +56,7 @@ def places(name: str, mac: Mac) -> Places:
         ssh_key="${KEYLESS_SESSION}/ssh-key",
         tools=str(store.TOOLS),
         node=str(NODE_BIN),
-        arch="arm64" if platform.machine() in ("arm64", "aarch64") else "x64",
+        arch=_platform.node_arch(),
         gate="127.0.0.1",
         egress_port=mac.gate_ports[0],
         model_port=mac.gate_ports[1],
