@@ -18,13 +18,10 @@
   gather_facts: true
   gather_subset: ["!all", "!min", platform, distribution]
   tags: [always]
-  vars:
-    _problems: "{{ lookup('keyless.sandbox._declaration', 'systems') }}"
   tasks:
     - name: Check what each system can enforce  # noqa: run-once[task]
-      ansible.builtin.fail:
-        msg: "{{ _problems }}"
-      when: _problems | length > 0
+      keyless.sandbox._check_inventory:
+        with_facts: true
       run_once: true
 
 - name: Withdraw access first, so that no later failure leaves it open

@@ -13,8 +13,6 @@ notes:
 options:
   _terms:
     description:
-      - V(inventory) gives one message with the problems of all hosts in the play, or an empty one.
-      - V(systems) does the same once facts tell which system each host runs.
       - V(host) gives what the roles need for the present host.
       - V(library) gives the source of the keyless command.
     required: true
@@ -23,10 +21,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Check the inventory
-  ansible.builtin.fail:
-    msg: "{{ lookup('keyless.sandbox._declaration', 'inventory') }}"
-  when: lookup('keyless.sandbox._declaration', 'inventory') | length > 0
+_declared: "{{ lookup('keyless.sandbox._declaration', 'host') }}"
 """
 
 RETURN = r"""
@@ -35,14 +30,12 @@ _raw:
   type: raw
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
-from ansible.utils.display import Display
 
 from ..plugin_utils._declaration import inventory, role_input
-from ..plugin_utils._declaration.variables import Variables
+from ..plugin_utils._declaration.variables import HostVariables
 from ..plugin_utils._library import library_sources
 
 
@@ -50,25 +43,8 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: Any = None, **options: Any) -> list[Any]:
         if terms == ["library"]:
             return [library_sources()]
-        me, groups = variables["inventory_hostname"], variables["groups"]
+        me = variables["inventory_hostname"]
         # The present host has the play's and the roles' variables too, which `hostvars` lacks.
-        known = {me: Variables(variables, self._templar.template)} if terms == ["host"] else {}
-
-        def variables_of(host: str) -> Mapping[str, Any]:
-            if host not in known:
-                known[host] = Variables(variables["hostvars"][host], self._templar.template)
-            return known[host]
-
-        if terms == ["host"]:
-            result = role_input.for_host(me, groups, variables_of)
-            problems = {me: result.pop("problems")}
-        else:
-            result = {}
-            hosts = variables["ansible_play_hosts"]
-            problems = inventory.inventory_problems(hosts, groups, variables_of, with_facts=terms == ["systems"])
-            for warning in inventory.warnings(hosts, groups, variables_of):
-                Display().warning(warning)
-        # What could not be read would only bring false problems after it.
-        unreadable = {host: one.problems for host, one in known.items() if one.problems}
-        message = inventory.report({**problems, **unreadable})
-        return [{**result, "problems": message} if terms == ["host"] else message]
+        variables_of = HostVariables(variables["hostvars"], self._templar.template, {me: variables})
+        result = role_input.for_host(me, variables["groups"], variables_of)
+        return [{**result, "problems": inventory.report({me: result["problems"], **variables_of.unreadable()})}]

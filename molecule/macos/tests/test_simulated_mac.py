@@ -44,6 +44,7 @@ def play(playbook, *words):
         command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
     )
     assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def verdicts(*words):
@@ -242,6 +243,16 @@ def test_an_altered_profile_is_replaced_before_the_start():
     original = path.read_text()
     path.write_text(original + '(allow network-outbound (remote tcp "*:*"))\n')
     inside("live", "true")
+    assert path.read_text() == original
+
+
+def test_a_profile_changed_by_hand_is_shown_and_mended():
+    path, rule = CONFIG / "live/profile.sb", '(allow network-outbound (remote tcp "*:*"))'
+    original = path.read_text()
+    path.write_text(f"{original}{rule}\n")
+    assert f"-{rule}" in play("site", "--tags=sandboxes", "--check", "--diff")
+    assert path.read_text() != original
+    play("site", "--tags=sandboxes")
     assert path.read_text() == original
 
 

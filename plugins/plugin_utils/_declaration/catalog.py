@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils._errors import KeylessError
 from . import values
@@ -41,7 +41,7 @@ class Catalog:
 
 @functools.cache
 def _shipped(name: str) -> dict[str, Any]:
-    return dict(yaml.safe_load((DIRECTORY / f"{name}.yml").read_text(encoding="utf-8")))
+    return dict(yaml_load((DIRECTORY / f"{name}.yml").read_text(encoding="utf-8")))
 
 
 def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:

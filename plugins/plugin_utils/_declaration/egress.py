@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import ipaddress
 import re
 from collections.abc import Mapping
@@ -46,7 +47,7 @@ def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], 
         raise KeylessError("YAML read an entry as a mapping. Write host:port with no space after the colon.")
     text = values.line(entry)
     if not text.startswith("@"):
-        return parse_entry(text)
+        return list(parse_entry(text))
     name = text[1:].lower()
     if name not in presets:
         raise KeylessError(f"{text!r} is no preset. {values.suggest(text, ('@' + known for known in presets))}")
@@ -64,7 +65,8 @@ def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], 
         raise KeylessError(f"in the preset {text!r}, {error}") from error
 
 
-def parse_entry(text: str) -> list[Rule]:
+@functools.cache
+def parse_entry(text: str) -> tuple[Rule, ...]:
     scheme, _separator, rest = text.lower().rpartition("://")
     if "@" in rest:
         # The entry is not shown, because it may hold a password.
@@ -84,7 +86,7 @@ def parse_entry(text: str) -> list[Rule]:
     host = _canonical_host(host)
     # A name opens no internal address by itself, and this name can mean nothing else.
     hosts = (host, "127.0.0.1", "::1") if host == "localhost" else (host,)
-    return [Rule(host, port) for host in hosts for port in ports]
+    return tuple(Rule(host, port) for host in hosts for port in ports)
 
 
 def _split_port(authority: str) -> tuple[str, int | None]:

@@ -36,6 +36,26 @@ class Variables(Mapping[str, Any]):
         return len(self._names)
 
 
+class HostVariables:
+    """Each host's variables, for a caller that may read any of them."""
+
+    def __init__(
+        self, hostvars: Mapping[str, Any], template: Callable[[Any], Any], own: Mapping[str, Any] | None = None
+    ) -> None:
+        """`own` has the variables of those hosts for which `hostvars` does not tell all."""
+        self._hostvars, self._template = hostvars, template
+        self._known = {host: Variables(raw, template) for host, raw in (own or {}).items()}
+
+    def __call__(self, host: str) -> Variables:
+        if host not in self._known:
+            self._known[host] = Variables(self._hostvars[host], self._template)
+        return self._known[host]
+
+    def unreadable(self) -> dict[str, list[str]]:
+        """They replace a host's other problems, since what could not be read only brings false ones after it."""
+        return {host: one.problems for host, one in self._known.items() if one.problems}
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -70,7 +70,7 @@ ADDRESSES = st.integers(1, 2**120).map(lambda number: f"[{ipaddress.IPv6Address(
 def test_an_egress_entry_in_its_canonical_form_means_the_same(host, port):
     (rule,) = egress.parse_entry(f"{host}:{port}")
     assert rule[1] == port
-    assert egress.parse_entry(f"[{rule[0]}]:{port}" if ":" in rule[0] else f"{rule[0]}:{port}") == [rule]
+    assert egress.parse_entry(f"[{rule[0]}]:{port}" if ":" in rule[0] else f"{rule[0]}:{port}") == (rule,)
 
 
 @seeded
