@@ -27,7 +27,7 @@ from tests.support.deployment import (
 )
 
 STEADY = {"name": "steady", "agent": "shell", "workspace": "/home/operator/site", "egress": "web.test"}
-OLDER_LITELLM = "1.113.7"
+OLDER_LITELLM = "1.113.5"
 
 
 def site(*options, others=(), root=CHECKOUT, succeeds=True, **variables):
