@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import socket
+from typing import Any
+
 from .. import _files, _packages, _paths
 from .._commands import find_program, run, wait_until
 from .._errors import KeylessError
@@ -89,8 +92,20 @@ def _control(*words: str) -> str:
 
 def _pid(*program: str) -> int | None:
     """The process of a program or, with none named, of supervisord."""
-    answer = _control("pid", *program) if _SOCKET.exists() else ""
-    return (int(answer) or None) if answer.isdigit() else None
+    # Not by supervisorctl, whose start takes longer than a whole task that has nothing to do.
+    import xmlrpc.client
+
+    call = xmlrpc.client.dumps(program, "supervisor.getProcessInfo" if program else "supervisor.getPID").encode()
+    try:
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as reply:
+            connection.settimeout(60)
+            connection.connect(str(_SOCKET))
+            connection.sendall(b"POST /RPC2 HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(call), call))
+            body = reply.read().partition(b"\r\n\r\n")[2]
+        answer: Any = xmlrpc.client.loads(body.decode())[0][0] if body else None
+    except (FileNotFoundError, ConnectionError, xmlrpc.client.Fault):
+        return None
+    return (answer["pid"] if program and answer else answer) or None
 
 
 def _start_supervisord() -> None:

@@ -51,6 +51,8 @@
   keyless.sandbox._proxy_ollama:
     enabled: "{{ _keyless_proxy_settings.ollama }}"
     models: "{{ _keyless_proxy_settings.models | selectattr('provider', '==', 'ollama') | rejectattr('api_base') | map(attribute='model') }}"
+  # Only a Mac can have one to stop.
+  when: _keyless_proxy_settings.ollama or ansible_facts.system | default('') != 'Linux'
 
 - name: Configure LiteLLM
   keyless.sandbox._proxy_config:
