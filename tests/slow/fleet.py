@@ -48,7 +48,9 @@ def command(host, *words):
 
 def on(host, *words, stdin="", succeeds=True):
     done = subprocess.run(command(host, *words), input=stdin, capture_output=True, text=True)
-    assert (done.returncode == 0) == succeeds, (done.stdout + done.stderr)[-6000:]
+    output = done.stdout + done.stderr
+    # The other hosts go on after one has failed.
+    assert (done.returncode == 0) == succeeds, output[max(output.find("[ERROR]"), 0) :][:3000] + output[-3000:]
     return done.stdout
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import re
 import sys
+import time
 import uuid
 from importlib import resources
 from pathlib import Path
@@ -69,7 +70,9 @@ def migrate(database: Any, directory: Path, check: bool) -> list[str]:
     shipped = {path.parent.name: path for path in directory.glob("*/migration.sql")}
     if not shipped:
         raise Refusal(f"{directory} holds no migrations.")
-    database.execute("SELECT pg_advisory_lock(%s)", [_PRISMA_LOCK])
+    # A statement that waited for the lock would deadlock with the holder's CREATE INDEX CONCURRENTLY.
+    while not database.execute("SELECT pg_try_advisory_lock(%s)", [_PRISMA_LOCK]).fetchone()[0]:
+        time.sleep(1)
     applied = applied_migrations(database)
     if applied and max(applied) > max(shipped):
         raise Refusal(f"a newer LiteLLM has migrated it ({max(applied)}). Upgrade the collection.")
