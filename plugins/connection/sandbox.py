@@ -113,7 +113,7 @@ class Connection(ConnectionBase):
         status, stdout, stderr = self._reach_host().run(command, stdin)
         before, found, output = stdout.partition(marker.encode())
         if not found:
-            reason = commands.printable(stderr or before) or f"status {status}"
+            reason = commands.quoted(stderr or before) or f"status {status}"
             raise AnsibleConnectionFailure(f"The sandbox {name} on {self.get_option('host')} was not entered: {reason}")
         return status, output, stderr
 
@@ -130,12 +130,12 @@ class Connection(ConnectionBase):
             raise AnsibleFileNotFound(f"There is no file {in_path} to send.")
         status, _output, stderr = self._run(commands.writing(out_path), Path(in_path).read_bytes())
         if status != 0:
-            raise AnsibleError(f"{out_path} could not be written in the sandbox: {commands.printable(stderr)}")
+            raise AnsibleError(f"{out_path} could not be written in the sandbox: {commands.quoted(stderr)}")
 
     def fetch_file(self, in_path: str, out_path: str) -> None:
         status, content, stderr = self._run(commands.reading(in_path))
         if status != 0:
-            raise AnsibleError(f"{in_path} could not be read in the sandbox: {commands.printable(stderr)}")
+            raise AnsibleError(f"{in_path} could not be read in the sandbox: {commands.quoted(stderr)}")
         Path(out_path).write_bytes(content)
 
     def reset(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.freebsd.deployment import JAILS, OUTSIDE, Site
+from tests.freebsd.deployment import JAILS, OUTSIDE
 from tests.support.deployment import CHECKOUT, playbook
 
 NAME = "klt-tasks"
@@ -13,16 +13,11 @@ TASKS = CHECKOUT / "tests/support/tasks_in_a_sandbox.yml"
 
 
 @pytest.fixture(scope="module")
-def site(host):
-    if not Path("/run/keyless-test-host").exists():
-        pytest.skip("it installs the proxy, so it runs only in a test host: use `make test-freebsd`")
-    site = Site(host)
+def site(site):
     site.sandboxes = [{"name": NAME, "egress": [f"{OUTSIDE}:8080"]}]
-    site.make_world()
     site.play("site.yml", "--skip-tags", "verify")
     yield site
     site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
-    site.close()
 
 
 @pytest.fixture

@@ -76,8 +76,8 @@ def _is_bookkeeping(change: Change) -> bool:
 
 def diff(options: argparse.Namespace) -> int:
     host, name = work.operations(), options.name
-    label = work.choose(host, name, options.snapshot)
-    changes, notes = work.changes(host, name, label)
+    found = work.since(host, name, options.snapshot)
+    label, changes, notes = found.snapshot, found.changes, found.notes
     if options.json:
         say_json(
             {"sandbox": name, "snapshot": label, "changes": list(map(dataclasses.asdict, changes)), "notes": notes}

@@ -10,19 +10,15 @@ from .._errors import KeylessError
 from .._operations import BASELINE, Change, Operations
 from . import tree
 
-_PARTIAL = "Only the workspace could be compared"
-
 
 @dataclass(frozen=True)
 class Losses:
     snapshot: str
     changes: list[Change]
     newer_snapshots: list[str]
+    #: On what could not be compared.
     notes: list[str]
-
-    @property
-    def is_partial(self) -> bool:
-        return any(note.startswith(_PARTIAL) for note in self.notes)
+    is_partial: bool
 
 
 def operations() -> Operations:
@@ -50,19 +46,20 @@ def choose(host: Operations, name: str, label: str | None) -> str:
     return label or known[-1]
 
 
-def changes(host: Operations, name: str, label: str) -> tuple[list[Change], list[str]]:
-    """With notes on what could not be compared."""
-    trees, notes = host.snapshots.workspaces(name, label), []
+def since(host: Operations, name: str, label: str | None) -> Losses:
+    label, known = choose(host, name, label), labels(host, name)
+    trees, is_partial = host.snapshots.workspaces(name, label), False
     found = tree.compare(*trees, "workspace") if trees else []
     declared = host.settings(name).declared
     shared = [each["src"] for each in (declared["workspace"], *declared["mounts"]) if each["mode"] == "rw"]
-    notes += [f"{path} is mounted rw, so no snapshot covers it." for path in shared]
+    notes = [f"{path} is mounted rw, so no snapshot covers it." for path in shared]
     try:
         found += host.snapshots.other_changes(name, label)
     except KeylessError as error:
         # ZFS cannot compare a dataset that is full, and that is when a reset is needed most.
-        notes.append(f"{_PARTIAL}: {error}")
-    return found, notes
+        notes.append(f"Only the workspace could be compared: {error}")
+        is_partial = True
+    return Losses(label, found, known[known.index(label) + 1 :], notes, is_partial)
 
 
 def losses(host: Operations, name: str, label: str | None, refresh: bool) -> Losses:
@@ -70,6 +67,4 @@ def losses(host: Operations, name: str, label: str | None, refresh: bool) -> Los
         raise KeylessError("A refresh starts anew from the source, so it takes no snapshot's name.")
     if refresh and host.settings(name).declared["workspace"]["mode"] != "clone":
         raise KeylessError(f"The workspace of {name} is no clone, so there is nothing to refresh.")
-    label, known = choose(host, name, BASELINE if refresh else label), labels(host, name)
-    found, notes = changes(host, name, label)
-    return Losses(label, found, known[known.index(label) + 1 :], notes)
+    return since(host, name, BASELINE if refresh else label)

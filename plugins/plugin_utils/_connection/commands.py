@@ -6,6 +6,8 @@ import shlex
 
 from ansible.errors import AnsibleError
 
+from ...module_utils._text import printable
+
 KEYLESS = "/usr/local/bin/keyless"
 JEXEC = "/usr/sbin/jexec"
 _ROOTS_ENVIRONMENT = ("HOME=/root", "USER=root", "LOGNAME=root", "LANG=C.UTF-8")
@@ -42,7 +44,6 @@ def reading(path: str) -> str:
     return f"exec /bin/cat <{shlex.quote(path)}"
 
 
-def printable(message: bytes) -> str:
+def quoted(message: bytes) -> str:
     """The end of a message that may be the sandbox's, without its control characters."""
-    text = " ".join(message[-2000:].decode(errors="replace").split())
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return printable(" ".join(message[-2000:].decode(errors="replace").split()), keep="\\")
