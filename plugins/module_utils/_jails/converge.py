@@ -76,9 +76,11 @@ def converge(
     # Closing comes first, so that a problem with another sandbox cannot hold it up.
     kept = {sandbox["name"] for sandbox in now.healthy()}
     _retire(now, {*store.names(), *now.host.jails} - kept)
-    for sandbox in (sandbox for sandbox in sandboxes if sandbox["state"] == "absent"):
+    for sandbox in sandboxes:
         with now.about(sandbox["name"]):
-            _delete_unless_changed(now, sandbox["name"], sandbox["discard"])
+            _remount(now, sandbox["name"])
+            if sandbox["state"] == "absent":
+                _delete_unless_changed(now, sandbox["name"], sandbox["discard"])
     installation.install(library, template, now.host.config, run)
     now.look_again()
     in_use = bring_up(now, library["_inside/probe.py"])
@@ -114,10 +116,21 @@ def _retire(now: Pass, names: set[str]) -> None:
             _attach.close(name)
 
 
+def _remount(now: Pass, name: str) -> None:
+    """A deletion that was interrupted leaves them unmounted, and so looking empty."""
+    parts = [now.host.dataset(name, leaf) for leaf in ("/root", "/workspace")] if now.is_ours(name) else []
+    for dataset in (dataset for dataset in parts if dataset and not dataset.mounted):
+        now.stop(name, "to mount its files")
+        if now.run.does(f"{name}: mount {dataset.name}"):
+            execute(["zfs", "mount", dataset.name])
+            now.look_again()
+
+
 def _delete_unless_changed(now: Pass, name: str, discard: bool) -> None:
-    if not now.is_ours(name):
+    is_half_gone = name in now.host.unfinished and name not in now.host.jails
+    if not now.is_ours(name) and not is_half_gone:
         return
-    changed = [] if discard else work.changed_parts(name, now.host)
+    changed = [] if discard or is_half_gone else work.changed_parts(name, now.host)
     if changed:
         raise KeylessError(
             f"sandbox {name!r}, state: there are changes in its {' and '.join(changed)} "
