@@ -65,6 +65,10 @@ class Host:
     def dataset(self, name: str, below: str = "") -> Dataset | None:
         return self.datasets.get(f"{self.config.dataset(name)}{below}")
 
+    def has_remains(self, name: str) -> bool:
+        """A directory or a dataset, but no jail."""
+        return name not in self.jails and (name in self.occupied or self.dataset(name) is not None)
+
     def base(self, name: str) -> str | None:
         """The release directory that a thin jail mounts."""
         entries = mounts.parse_fstab(self.jails[name].latest["fstab"])

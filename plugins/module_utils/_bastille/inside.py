@@ -70,7 +70,7 @@ def _exchange(process: subprocess.Popen[bytes], stdin: bytes, deadline: float) -
         while time.monotonic() < deadline:
             # Asked first, so that the last output of a command that has ended is still read.
             ended = process.poll() is not None
-            for key, _events in selector.select(0 if ended else 0.05):
+            for key, _events in selector.select(0 if ended else 0.05 if selector.get_map() else 0.005):
                 if key.fileobj is process.stdout:
                     chunk = os.read(key.fd, _OUTPUT_LIMIT)
                     output = (output + chunk)[-_OUTPUT_LIMIT:]

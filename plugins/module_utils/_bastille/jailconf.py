@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ SECTIONS = ("parameters", "checks", "devfs", "mounts", "limits", "network", "rc"
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|\#[^\n]*|//[^\n]*|/\*.*?\*/)
       | (?P<mark>\+=|[,;={}])
-      | (?P<word>(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\$\{[^{}\n]*\}|\\.|(?!\+=|//|/\*)[^\s,;={}"'\#\\])+)""",
+      | (?P<word>(?:"[^"\\]*(?:\\.[^"\\]*)*"|'(?:[^'\\]|\\.)*'|\$\{[^{}\n]*\}|\\.|(?!\+=|//|/\*)[^\s,;={}"'\#\\])+)""",
     re.VERBOSE | re.DOTALL,
 )
 _SECTION = re.compile(
@@ -49,7 +50,7 @@ def append(key: str, value: str) -> str:
     return f"{key} += {quote(value)};"
 
 
-def statements(text: str) -> list[Statement]:
+def statements(text: str) -> tuple[Statement, ...]:
     return _scan(text)[0]
 
 
@@ -67,7 +68,8 @@ def sections(text: str) -> dict[str, list[str]]:
 
 def with_section(text: str, name: str, lines: Sequence[str], replaces: Collection[str] = ()) -> str:
     """`text` with `lines` as the section `name`, and without other statements for the keys in `replaces`."""
-    marked = {**sections(text), name: list(lines)}
+    present = sections(text)
+    marked = {**present, name: list(lines)}
     rest = _SECTION.sub("", text)
     if re.search(r"# (BEGIN|END) keyless\.sandbox", rest):
         raise KeylessError("jail.conf has a `# BEGIN keyless.sandbox` or `# END` line without its partner.")
@@ -85,12 +87,14 @@ def with_section(text: str, name: str, lines: Sequence[str], replaces: Collectio
         if marked.get(section)
         for line in (f"# BEGIN keyless.sandbox {section}", *marked[section], f"# END keyless.sandbox {section}")
     ]
-    if not body and not sections(text):
+    if not body and not present:
         return rest
     return head + ("" if head.endswith("\n") else "\n") + "".join(body) + rest[closings[0] :]
 
 
-def _scan(text: str) -> tuple[list[Statement], list[int]]:
+# One plan asks about the same few texts dozens of times.
+@functools.lru_cache(maxsize=2048)
+def _scan(text: str) -> tuple[tuple[Statement, ...], tuple[int, ...]]:
     """The statements, and the offset of each closing brace."""
     found, closings = [], []
     tokens: list[re.Match[str]] = []
@@ -111,9 +115,10 @@ def _scan(text: str) -> tuple[list[Statement], list[int]]:
             tokens = []
         elif not token["blank"]:
             tokens.append(token)
-    return found, closings
+    return tuple(found), tuple(closings)
 
 
+@functools.lru_cache(maxsize=2048)
 def _unquote(word: str) -> str:
-    pieces = re.findall(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|((?:[^"'\\]|\\.)+)""", word, re.DOTALL)
+    pieces = re.findall(r""""([^"\\]*(?:\\.[^"\\]*)*)"|'((?:[^'\\]|\\.)*)'|((?:[^"'\\]|\\.)+)""", word, re.DOTALL)
     return re.sub(r"\\(.)", r"\1", "".join("".join(piece) for piece in pieces).replace("\\\n", ""))

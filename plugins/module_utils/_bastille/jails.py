@@ -52,7 +52,7 @@ def converge(
         purged = [Jail(name, purge_state, boot=False, force=True) for name in unlisted if name not in listed]
         plans = plan_all([(each, _facts(each, host)) for each in (*purged, *wanted)], host)
         if not dry_run:
-            for name in host.unfinished & host.jails.keys():
+            for name in (name for name in host.unfinished if not host.has_remains(name)):
                 hosts.journal(name).unlink(missing_ok=True)
             after = _apply_all([each for each in plans if each.steps], host)
     return Outcome(plans, host, after)
@@ -136,7 +136,7 @@ def _start(planned: Plan, host: Host) -> None:
         run(["zfs", "mount", root.name])
     if (host.limits or {}).get(name) and name not in host.running:
         lifecycle.clean_up(name, host.config)
-    lifecycle.start(name, host.config)
+    lifecycle.start(name, host.config, planned.wanted.own_check)
     # Only a running jail can say whether its packages are still there.
     if planned.wanted.packages and "provision" not in planned.steps:
         _provision(planned, host)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from .. import _files
 from .._commands import run
@@ -17,8 +17,11 @@ START_SECONDS = 900
 STOP_SECONDS = 120
 
 
-def start(name: str, config: Config) -> None:
-    """Start a stopped jail. Its checks and limits are in its jail.conf, so they apply to every way of starting."""
+def start(name: str, config: Config, own_check: Callable[[str], None] | None = None) -> None:
+    """Start a stopped jail. Its checks and limits are in its jail.conf, so they apply to every way of starting.
+
+    `own_check` runs in place of those checks, and raises where they would fail.
+    """
     jail = host.require(config, check_name(name))
     if _is_running(name, config):
         return
@@ -29,7 +32,9 @@ def start(name: str, config: Config) -> None:
     config.logs.mkdir(parents=True, exist_ok=True)
     _admit_to_table(text, config)
     try:
-        _jail(name, "-c", config, START_SECONDS)
+        if own_check:
+            own_check(name)
+        _jail(name, "-c", config, START_SECONDS, jailconf.with_section(text, "checks", []) if own_check else "")
         if name not in kernel.running():
             raise KeylessError("It started and ended at once, because nothing keeps running in it.")
         # jail.conf sets the limits of our jails. Those of other jails, and rules of other kinds, are only here.
@@ -110,10 +115,11 @@ def _is_running(name: str, config: Config) -> bool:
     return running is not None
 
 
-def _jail(name: str, action: str, config: Config, seconds: int) -> None:
+def _jail(name: str, action: str, config: Config, seconds: int, text: str = "") -> None:
+    """`text` is read in place of its jail.conf."""
     # In a session of its own, so that nothing in the jail inherits the operator's terminal.
-    command = ["jail", "-f", str(config.directory(name) / "jail.conf"), action, name]
-    run(command, timeout=seconds, start_new_session=True, cwd="/")
+    command = ["jail", "-f", "-" if text else str(config.directory(name) / "jail.conf"), action, name]
+    run(command, stdin=text, timeout=seconds, start_new_session=True, cwd="/")
 
 
 def _unmount_all(name: str, config: Config) -> None:

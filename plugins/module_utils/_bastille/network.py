@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from .jailconf import append, assign
 
 #: The interface group of the host's end of every link.
 GROUP = "keyless"
+#: The names that links have until they are renamed. They are apart from those that the kernel hands out.
+NEW_LINKS = "epair2[0-9]{4}[ab]"
 KEYS = ("ip4", "ip4.addr", "ip6", "ip6.addr", "ip_hostname", "interface", "vnet", "vnet.interface")
 
 
@@ -76,7 +78,8 @@ def parse(options: Mapping[str, Any]) -> Network:
     return Network(mode, str(address), str(gateway) if gateway else None, interface)
 
 
-def render(network: Network, name: str) -> list[str]:
+def render(network: Network, name: str, present: Sequence[str] = ()) -> list[str]:
+    """`present` are the lines that it has now."""
     if network.mode == "none":
         return [assign("ip4", "disable"), assign("ip6", "disable")]
     if network.mode == "loopback":
@@ -88,15 +91,21 @@ def render(network: Network, name: str) -> list[str]:
         attach = f"ifconfig {outer} inet {network.gateway}/{prefix} up group {GROUP}"
     else:
         attach = f"ifconfig {outer} up group {GROUP} && ifconfig {network.interface} addm {outer}"
+    unit = 20_000 + int(hashlib.sha256(name.encode()).hexdigest(), 16) % 10_000
     # A failed start runs no stop hook, so its link may still be there.
-    create = (
-        f"ifconfig {outer} destroy 2>/dev/null; link=$(ifconfig epair create) && "
-        f"ifconfig $link name {outer} >/dev/null && ifconfig ${{link%a}}b name {inner} >/dev/null"
+    any_unit, own_unit = (
+        append(
+            "exec.prestart",
+            f"ifconfig {outer} destroy 2>/dev/null; link=$({first_try}ifconfig epair create) && "
+            f"ifconfig $link name {outer} >/dev/null && ifconfig ${{link%a}}b name {inner} >/dev/null",
+        )
+        for first_try in ("", f"ifconfig epair{unit} create 2>/dev/null || ")
     )
     return [
         assign("vnet"),
         assign("vnet.interface", inner),
-        append("exec.prestart", create),
+        # Either makes the same link, so the difference is not worth a restart.
+        any_unit if any_unit in present else own_unit,
         append("exec.prestart", attach),
         assign("exec.start", "ifconfig lo0 inet 127.0.0.1/8 up"),
         # pf sends no reset for a packet whose checksum was left to the interface, so a refusal would be a timeout.

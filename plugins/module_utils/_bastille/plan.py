@@ -63,7 +63,7 @@ def plan(wanted: Jail, facts: Facts, host: Host) -> Plan:
         raise KeylessError(f"A jail of this name runs at {host.running[name].path}, and Bastille does not manage it.")
     if existing:
         require_owner("It", existing.owner, wanted.owner)
-    has_remains = existing is None and (name in host.occupied or host.dataset(name) is not None)
+    has_remains = host.has_remains(name)
     if has_remains and name not in host.unfinished:
         raise KeylessError(
             f"{host.config.directory(name)} or its dataset exists without a jail.conf. Mount, restore or remove it."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +63,8 @@ class Jail:
     allow_restart: bool = False
     recreate: bool = False
     force: bool = False
+    #: No option. It does in this process what `start_checks` do, and so saves starting their programs.
+    own_check: Callable[[str], None] | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)

@@ -40,7 +40,9 @@ def create(wanted: Jail, files: Mapping[str, str], config: Config) -> None:
     if dataset is None:
         config.root(name).mkdir(parents=True)
     else:
-        run(["zfs", "create", *config.zfs_options, dataset])
+        # At once, so that no interruption leaves a jail that can start without its quota.
+        quota = [word for each in _quota_properties(wanted.quota) for word in ("-o", each)] if wanted.quota else []
+        run(["zfs", "create", *config.zfs_options, *quota, dataset])
         if wanted.clone_from:
             source, _unused, snapshot = wanted.clone_from.partition("@")
             run(["zfs", "clone", f"{config.dataset(source)}/root@{snapshot}", f"{dataset}/root"])
@@ -51,9 +53,6 @@ def create(wanted: Jail, files: Mapping[str, str], config: Config) -> None:
     config.directory(name).chmod(0o700)
     if wanted.release:
         _populate(config.root(name), config.releases / wanted.release, config, thin=wanted.type != "thick")
-    if wanted.quota:
-        # Now, so that no interruption leaves a jail that can start without it.
-        set_quota(name, wanted.quota, config)
     write_files(name, files, {}, config)
     journal(name).unlink()
 
@@ -86,8 +85,11 @@ def destroy(name: str, config: Config) -> None:
 
 def set_quota(name: str, quota: int, config: Config) -> None:
     """The quota is on the jail's top dataset, so it covers the root, the snapshots and any dataset beside the root."""
-    reserve = RESERVE if quota else "none"
-    run(["zfs", "set", f"quota={quota or 'none'}", f"refreservation={reserve}", str(config.dataset(name))])
+    run(["zfs", "set", *_quota_properties(quota), str(config.dataset(name))])
+
+
+def _quota_properties(quota: int) -> list[str]:
+    return [f"quota={quota or 'none'}", f"refreservation={RESERVE if quota else 'none'}"]
 
 
 def write_files(name: str, files: Mapping[str, str], pending: Mapping[str, str], config: Config) -> None:

@@ -15,7 +15,7 @@ from .._egress import Rule
 from .._errors import KeylessError
 from .._files import Entry, directory
 from .._services import lifecycle
-from . import pages, ports, revocation, services, squid, squid_config, store
+from . import edits, pages, ports, revocation, services, squid, squid_config, store
 from .store import ACCOUNT, Caller, Roster
 from .wanted import MANAGER, Wanted
 
@@ -85,7 +85,7 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     outdated = _files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
     to_start = [one for one in (services.gate(), services.rotation()) if lifecycle.observe(one).needs_restart]
-    if _was_edited() and services.gate() not in to_start:
+    if edits.was_edited() and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
     loaded = squid.loaded_digest(wanted.base_port) == planned.digest
@@ -111,7 +111,7 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     if not loaded and services.gate() not in to_start:
         os.kill(lifecycle.observe(services.gate()).pid or lifecycle.restart(services.gate()), signal.SIGHUP)
     _await_loaded(planned)
-    _files.write(_stamp())
+    edits.note_loaded()
     _end_revoked_connections(planned, before, warn)
     # Last, so that a run cut short before this line still knows next time what was withdrawn.
     _files.write(planned.roster.entry())
@@ -129,20 +129,10 @@ def drift(wanted: Wanted) -> list[str]:
     planned = plan(wanted, store.load_roster(), _stored_keys(wanted), store.new_secret, _brake.names())
     if not _files.is_current(planned.config):
         return [f"{squid.CONFIG_FILE} is not what the declaration gives"]
-    if _was_edited():
+    if edits.was_edited():
         return [f"{squid.CONFIG_FILE} was changed by hand, and Squid may have loaded that"]
     loaded = squid.loaded_digest(wanted.base_port)
     return ["Squid runs with another configuration"] if loaded not in (None, planned.digest) else []
-
-
-def _stamp() -> Entry:
-    changed = squid.CONFIG_FILE.stat().st_ctime_ns
-    return Entry(store.STATE / "loaded.json", _files.dump_state({"changed": changed}, 1), 0o600)
-
-
-def _was_edited() -> bool:
-    """The digest that Squid reports is a line of the file, so it outlasts an edit. The file's change time does not."""
-    return squid.CONFIG_FILE.exists() and not _files.is_current(_stamp())
 
 
 def _config_diff(before: str, after: str) -> list[dict[str, str]]:

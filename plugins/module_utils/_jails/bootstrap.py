@@ -19,7 +19,7 @@ from .._errors import KeylessError
 from .._files import Entry
 from .._services.spec import HEADER
 from .._zfs import datasets
-from . import guard, links, pkg, rcconf
+from . import devd, guard, links, pkg, rcconf
 
 DEVFS_RULESET = 2130
 _PROGRAMS = ("bastille", "squid", "git", "tmux")
@@ -88,6 +88,7 @@ def converge(settings: Mapping[str, Any], run: Run) -> bool:
     else:
         run.does("set up Bastille and fetch the release")
     _network_and_devices(settings["network"], run)
+    devd.install(run)
     return _accounting(run)
 
 
@@ -204,6 +205,7 @@ def remove(run: Run) -> None:
         raise KeylessError(
             "The sandboxes' firewall is still there. Remove it first, with egress_firewall_state=absent."
         )
+    devd.remove(run)
     if run.does("remove the interface and the devfs rules"):
         if links.INTERFACE in kernel.interfaces():
             execute(["ifconfig", links.INTERFACE, "destroy"])

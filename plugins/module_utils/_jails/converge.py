@@ -127,7 +127,7 @@ def _remount(now: Pass, name: str) -> None:
 
 
 def _delete_unless_changed(now: Pass, name: str, discard: bool) -> None:
-    is_half_gone = name in now.host.unfinished and name not in now.host.jails
+    is_half_gone = name in now.host.unfinished and now.host.has_remains(name)
     if not now.is_ours(name) and not is_half_gone:
         return
     changed = [] if discard or is_half_gone else work.changed_parts(name, now.host)

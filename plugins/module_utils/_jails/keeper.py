@@ -46,7 +46,7 @@ def boot() -> None:
         for launch in filter(None, map(store.load_launch, store.names())):
             try:
                 if launch.state == "present" and not _brake.is_on(launch.name):
-                    lifecycle.start(launch.name, config)
+                    lifecycle.start(launch.name, config, check)
             except KeylessError as error:
                 problems.append(f"{launch.name}: {error}")
     if problems:

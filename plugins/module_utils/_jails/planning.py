@@ -17,7 +17,7 @@ from .._bastille.spec import Jail
 from .._errors import KeylessError
 from .._files import Entry, directory
 from .._sources import Survey
-from . import installation, store, work
+from . import installation, keeper, store, work
 from .bootstrap import DEVFS_RULESET
 from .links import OWNER, Link, Plan
 from .store import Launch
@@ -93,6 +93,7 @@ def wanted(
         run_rc=False,
         parameters=_parameters(name, link),
         start_checks=[[str(installation.KEEPER), "check", name]],
+        own_check=keeper.check,
         limits=limits,
         quota=sandbox["limits"]["disk"],
         mounts=everything,

@@ -9,9 +9,9 @@ from .state import Exit, edit, lines, place, read
 from .zfs import mountpoint
 
 
-def _parameters(path):
+def _parameters(text):
     found = {}
-    for key, operator, value in re.findall(r"^\s*([\w.]+) (\+?=) (.*);$", place(path).read_text(), re.MULTILINE):
+    for key, operator, value in re.findall(r"^\s*([\w.]+) (\+?=) (.*);$", text, re.MULTILINE):
         value = re.sub(r"\\(.)", r"\1", value[1:-1]) if value.startswith('"') else value
         found[key] = [*(found.get(key, []) if operator == "+=" else []), value]
     return found
@@ -24,9 +24,11 @@ def _hooks(name, parameters, *kinds):
             raise Exit(f"{done.stderr}jail: {name}: {command}: failed")
 
 
-def jail(words, _stdin):
+def jail(words, stdin):
     action, name = words[-2:]
-    parameters = _parameters(words[1]) if words[0] == "-f" else {}
+    parameters = {}
+    if words[0] == "-f":
+        parameters = _parameters(stdin() if words[1] == "-" else place(words[1]).read_text())
     if action == "-c":
         if name in read()["jails"]:
             raise Exit(f'jail: "{name}" already exists')

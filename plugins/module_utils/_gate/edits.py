@@ -1,0 +1,38 @@
+"""Whether squid.conf was changed by hand since it was loaded, even if the change was taken back.
+
+The digest that Squid reports is a line of the file, so it outlasts an edit. The file's change time does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .. import _files, _platform
+from .._files import Entry
+from . import squid, store
+
+_RECORD = store.STATE / "loaded.json"
+_FORMAT = 1
+# UFS with soft updates finishes a rename a minute or so later, and sets the file's change time again.
+_SETTLING_NANOSECONDS = 300 * 10**9 if _platform.NAME == "freebsd" else 0
+
+
+def _times() -> dict[str, int]:
+    file, directory = squid.CONFIG_FILE.stat(), squid.CONFIG_FILE.parent.stat()
+    return {"changed": file.st_ctime_ns, "written": max(file.st_mtime_ns, directory.st_mtime_ns)}
+
+
+def note_loaded() -> None:
+    _files.write(Entry(_RECORD, _files.dump_state(_times(), _FORMAT), 0o600))
+
+
+def is_untouched(then: Mapping[str, int], now: Mapping[str, int], settling: int) -> bool:
+    drift = now["changed"] - then["changed"]
+    return drift == 0 or (0 < drift <= settling and now["written"] == then.get("written"))
+
+
+def was_edited() -> bool:
+    if not squid.CONFIG_FILE.exists():
+        return False
+    then = _files.load_state(_RECORD, _FORMAT)
+    return then is None or not is_untouched(then, _times(), _SETTLING_NANOSECONDS)
