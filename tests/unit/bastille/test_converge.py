@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
     host,
     jailconf,
     jails,
+    kernel,
     limits,
     mounts,
     report,
@@ -20,7 +22,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
 from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import datasets
 
-from tests.freebsd.recorded import answer, failure
+from tests.freebsd.recorded import answer, failure, recorded
 
 
 class System:
@@ -29,7 +31,8 @@ class System:
         self.datasets = {"z/j": {}}
         self.fails = None
 
-    def __call__(self, argv, _stdin):
+    def __call__(self, argv, stdin):
+        self.stdin = stdin
         if self.fails and " ".join(argv).startswith(self.fails):
             return failure("refused")
         return getattr(self, argv[0], lambda *_: None)(*argv[1:])
@@ -60,10 +63,11 @@ class System:
     def jail(self, *words):
         if words[-2] != "-c":
             return self.running.discard(words[-1])
-        for hook in jailconf.parameters(Path(words[1]).read_text())["exec.prepare"]:
+        self.started_with = jailconf.parameters(self.stdin if words[1] == "-" else Path(words[1]).read_text())
+        for hook in self.started_with["exec.prepare"]:
             if hook.startswith("rctl"):
                 self.rctl(*hook.split()[1:])
-        self.mounts += mounts.parse_fstab(Path(words[1]).with_name("fstab").read_text())
+        self.mounts += mounts.parse_fstab(Path(*self.started_with["mount.fstab"]).read_text())
         return self.running.add(words[-1])
 
     def zfs(self, verb, *words):
@@ -71,6 +75,7 @@ class System:
         path = self.config.jails / name.removeprefix("z/j/")
         if verb in ("create", "clone"):
             self.datasets[name] = {"mounted": "yes", "mountpoint": path, "origin": words[0] if verb == "clone" else "-"}
+            self.datasets[name].update(word.split("=") for word in words if "=" in word)
             path.mkdir()
         elif verb == "set":
             self.datasets[name].update(word.split("=") for word in words[:-1])
@@ -143,7 +148,7 @@ def test_purge_stops_only_its_owners_jails_and_keeps_them(system):
     assert converge(purge_owner="me", purge_state="absent") == ["destroy"]
 
 
-@pytest.mark.parametrize("command", ["zfs create", "zfs clone", "zfs set", "jail -f"])
+@pytest.mark.parametrize("command", ["zfs create", "zfs clone", "jail -f"])
 def test_the_run_after_a_failed_create_converges(system, command):
     system.fails = command
     with pytest.raises(KeylessError, match=r"Jail a: .*refused"):
@@ -161,6 +166,36 @@ def test_a_destroy_that_cannot_unmount_deletes_nothing(system, command):
         converge({"name": "a", "state": "absent", "force": True})
     assert "z/j/a/root" in system.datasets
     assert not [call for call in system.calls if call[0] == "rm" or "destroy" in call]
+
+
+def test_a_finished_destroy_leaves_no_licence_to_clear_the_name_away(system):
+    host.journal("gone").touch()
+    jails.converge([])
+    system.config.directory("gone").mkdir()
+    with pytest.raises(KeylessError, match="exists without a jail"):
+        converge(clone("gone"))
+
+
+def test_a_check_in_this_process_stands_in_for_the_hook_at_this_start_alone(system):
+    def refuse(name):
+        raise KeylessError(f"{name} is open.")
+
+    wanted = spec.parse(clone("a", start_checks=[["/bin/check"]], limits={"maxproc": 9}))
+    with pytest.raises(KeylessError, match=r"did not start\. a is open"):
+        jails.converge([replace(wanted, own_check=refuse)])
+    assert not system.running
+    jails.converge([replace(wanted, own_check=lambda _name: None)])
+    stored = jailconf.parameters((system.config.directory("a") / "jail.conf").read_text())
+    assert system.running == {"a"}
+    assert stored == {**system.started_with, "exec.prepare": ("/bin/check", *system.started_with["exec.prepare"])}
+
+
+def test_a_kernel_without_accounting_is_told_from_a_failed_query(monkeypatch):
+    answer(monkeypatch, lambda *_: recorded("rctl"))
+    assert kernel.live_limits() is None
+    answer(monkeypatch, lambda *_: failure("rctl: Operation not permitted"))
+    with pytest.raises(KeylessError, match="cannot be read"):
+        kernel.live_limits()
 
 
 def test_one_jails_failure_does_not_hold_up_the_others(system):

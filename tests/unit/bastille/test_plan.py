@@ -1,9 +1,10 @@
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import jailconf, mounts, report, spec
+from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import jailconf, mounts, network, report, spec
 from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.config import Config
 from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.host import FILES, Existing, Host
 from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.kernel import Running
@@ -124,6 +125,18 @@ def test_checks_and_limits_come_before_anything_else_of_a_start():
     assert values["exec.start"][-2:] == ("route -q add default 10.20.0.0", "/bin/sh /etc/rc")
     assert not {"ip4.addr", "ip6"} & values.keys()
     assert any(diff["after_header"].endswith("rctl.conf") for diff in report.diffs(planned, STOPPED))
+
+
+def test_a_link_is_made_under_a_name_that_devd_skips_and_an_older_jail_needs_no_restart():
+    routed = {"mode": "routed", "address": "10.20.0.1"}
+    files = plan(STOPPED, network=routed).files
+    own_unit = re.search(r"ifconfig (epair[0-9]+) create 2>/dev/null \|\| ", files["jail.conf"])
+    assert re.fullmatch(network.NEW_LINKS, own_unit[1] + "a")
+    older = replace(
+        RUNNING, jails={NAME: Existing({**files, "jail.conf": files["jail.conf"].replace(own_unit[0], "")})}
+    )
+    assert plan(older, network=routed).steps == ()
+    assert plan(older, network={**routed, "address": "10.20.0.3"}).restart_needed
 
 
 def test_a_running_jail_keeps_the_files_that_it_started_with():
