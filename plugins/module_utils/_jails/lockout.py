@@ -22,21 +22,28 @@ def _later(seconds: int, script: str) -> None:
     run(["daemon", "-f", "sh", "-c", f"sleep {seconds}; {script}"])
 
 
-def session_rules(sockstat: str) -> str:
+def _sessions(sockstat: str) -> list[tuple[str, str, str, str]]:
     ends = re.findall(r"^\S+\s+sshd\S*\s.*\stcp\S*\s+([\w.:]+):(\d+)\s+([\w.:]+):(\d+)", sockstat, re.MULTILINE)
+    return sorted(set(ends))
+
+
+def session_rules(sockstat: str) -> str:
     return "".join(
         f"pass quick proto tcp from {one} port {one_port} to {other} port {other_port} flags any keep state (sloppy)\n"
-        for here, port, there, their_port in sorted(set(ends))
+        for here, port, there, their_port in _sessions(sockstat)
         for one, one_port, other, other_port in ((here, port, there, their_port), (there, their_port, here, port))
     )
 
 
 def enable_pf() -> None:
     """pf drops a connection that it did not see begin, so the open SSH sessions get rules for a while."""
-    sessions = session_rules(run(["sockstat", "-46cw", "-P", "tcp"]).stdout)
-    if sessions:
-        run(["pfctl", "-a", _SESSIONS, "-f", "-"], stdin=sessions)
+    sockets = run(["sockstat", "-46cw", "-P", "tcp"]).stdout
+    if _sessions(sockets):
+        run(["pfctl", "-a", _SESSIONS, "-f", "-"], stdin=session_rules(sockets))
         _later(_SESSION_SECONDS, f"pfctl -a {_SESSIONS} -F rules")
+    # A state from before pf was turned off has missed packets, and would drop the rest ahead of any rule.
+    for operator in sorted({there for _here, _port, there, _their_port in _sessions(sockets)}):
+        kernel.kill_states(operator)
     run(["pfctl", "-e"])
 
 
