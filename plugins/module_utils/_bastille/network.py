@@ -99,7 +99,8 @@ def render(network: Network, name: str, present: Sequence[str] = ()) -> list[str
             f"ifconfig {outer} destroy 2>/dev/null; link=$({first_try}ifconfig epair create) && "
             f"ifconfig $link name {outer} >/dev/null && ifconfig ${{link%a}}b name {inner} >/dev/null",
         )
-        for first_try in ("", f"ifconfig epair{unit} create 2>/dev/null || ")
+        # Through a variable, since `bastille stop` rewrites a jail.conf that says `epairNUMBER create`.
+        for first_try in ("", f"unit={unit}; ifconfig epair$unit create 2>/dev/null || ")
     )
     return [
         assign("vnet"),

@@ -130,8 +130,9 @@ def test_checks_and_limits_come_before_anything_else_of_a_start():
 def test_a_link_is_made_under_a_name_that_devd_skips_and_an_older_jail_needs_no_restart():
     routed = {"mode": "routed", "address": "10.20.0.1"}
     files = plan(STOPPED, network=routed).files
-    own_unit = re.search(r"ifconfig (epair[0-9]+) create 2>/dev/null \|\| ", files["jail.conf"])
-    assert re.fullmatch(network.NEW_LINKS, own_unit[1] + "a")
+    own_unit = re.search(r"unit=([0-9]+); [^|]*\|\| ", files["jail.conf"])
+    assert re.fullmatch(network.NEW_LINKS, f"epair{own_unit[1]}a")
+    assert not re.search("epair[0-9]+ create", files["jail.conf"]), "Bastille would rewrite it"
     older = replace(
         RUNNING, jails={NAME: Existing({**files, "jail.conf": files["jail.conf"].replace(own_unit[0], "")})}
     )
