@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +13,7 @@ from .config import Config
 
 #: Where a thin jail sees its release.
 BASE = "/.bastille"
+_SPACER = "/var/empty"
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,17 @@ def declared(entries: Iterable[Mounted], name: str, config: Config) -> tuple[Mou
             dest = str(PurePosixPath(each.path[len(str(config.root(name))) :]))
             if dest != BASE and not (dest == "/usr/ports" and is_below(each.source, config.releases)):
                 found.append(Mount(each.source, dest, "ro" if "ro" in each.options else "rw"))
-    return ordered(found)
+    covered = [mount.dest for mount in found if mount.src != _SPACER]
+    return ordered(mount for mount in found if mount.src != _SPACER or mount.dest not in covered)
+
+
+def _spaced(mounts: Sequence[Mount]) -> Iterator[Mount]:
+    """nullfs cannot mount a directory on itself, as a read-only part of a tree asks. So an empty one goes between."""
+    for index, mount in enumerate(mounts):
+        outer = [each for each in mounts[:index] if is_within(mount.dest, each.dest)][-1:]
+        if outer and mount.src == outer[0].src.rstrip("/") + mount.dest[len(outer[0].dest) :]:
+            yield Mount(_SPACER, mount.dest)
+        yield mount
 
 
 def fstab_line(mount: Mount, root: Path) -> str:
@@ -110,7 +121,7 @@ def with_mounts(text: str, mounts: Sequence[Mount], name: str, config: Config) -
     if declared(parse_fstab(text), name, config) == tuple(mounts):
         return text
     others = [f"{line}\n" for line in text.splitlines() if not declared(parse_fstab(line), name, config)]
-    return "".join([*others, *(fstab_line(mount, config.root(name)) for mount in mounts)])
+    return "".join([*others, *(fstab_line(mount, config.root(name)) for mount in _spaced(mounts))])
 
 
 def _escape(path: str) -> str:

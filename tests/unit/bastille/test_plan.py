@@ -152,6 +152,14 @@ def test_a_running_jail_keeps_the_files_that_it_started_with():
     assert (reverted.pending, reverted.restart_needed) == ({}, False)
 
 
+@pytest.mark.parametrize(("src", "spacers"), [("/srv/site/locked", ["/var/empty"]), ("/srv/other", [])])
+def test_a_directory_is_never_mounted_straight_on_itself(src, spacers):
+    wanted = [{**SITE[0], "mode": "rw"}, {"src": src, "dest": "/mnt/site/locked", "mode": "ro"}]
+    planned = plan(STOPPED, mounts=wanted, state="stopped")
+    assert [each.source for each in mounts.parse_fstab(planned.files["fstab"])][1:] == ["/srv/site", *spacers, src]
+    assert report.describe(NAME, after(STOPPED, planned))["mounts"] == wanted
+
+
 def test_a_mount_made_writable_by_hand_needs_a_restart():
     host = after(RUNNING, plan(STOPPED, mounts=SITE))
     for mode, needed in (("ro", False), ("rw", True)):
