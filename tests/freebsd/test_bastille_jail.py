@@ -1,5 +1,6 @@
 """All traffic stays on the host, between it and jails that the test made."""
 
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -132,8 +133,9 @@ def test_a_template_is_applied_once_and_only_inside(host, directory, clone):
 def test_packages_come_from_the_jails_own_pkg(host, directory, clone):
     if not host.succeeds("test -x /usr/local/sbin/pkg-static"):
         pytest.skip("needs pkg on the host, to build a local repository")
-    manifest = 'name: klt, version: "1", origin: misc/klt, comment: t, desc: t, maintainer: t, www: t, prefix: /'
-    host.sh(f"cd {directory}; cat > manifest; pkg create -M manifest -o repo; pkg repo repo", f"{{{manifest}}}")
+    manifest = {"version": "1", "origin": "misc/klt", "prefix": "/"}
+    manifest.update(dict.fromkeys(("name", "comment", "desc", "maintainer", "www"), "klt"))
+    host.sh(f"cd {directory}; cat > manifest; pkg create -M manifest -o repo; pkg repo repo", json.dumps(manifest))
     host.sh(f"cp /usr/local/sbin/pkg-static {directory}")
     host.change("bastille_jail", name="klta", mounts=[{"src": directory, "dest": "/mnt"}], **clone)
     setup = "mkdir -p /usr/local/sbin /repos; cp /mnt/pkg-static /usr/local/sbin/pkg; cat > /repos/klt.conf"

@@ -100,9 +100,10 @@ def bring_up(now: Pass, probe: str) -> set[str]:
         _files.write_all(found.record())
     wanted = _plan(now, found, probe)
     in_use = _create(now, wanted, found)
-    for sandbox in now.healthy():
-        with now.about(sandbox["name"]):
-            _prepare_files(now, sandbox, wanted[sandbox["name"]], found)
+    with now.only_files():
+        for sandbox in now.healthy():
+            with now.about(sandbox["name"]):
+                _prepare_files(now, sandbox, wanted[sandbox["name"]], found)
     _start(now, wanted)
     return in_use
 

@@ -45,6 +45,15 @@ class Pass:
         if len(self.run.changes) > self._seen_changes and not self.run.check_mode:
             self.host, self._seen_changes = hosts.observe(self.host.config), len(self.run.changes)
 
+    @contextlib.contextmanager
+    def only_files(self) -> Iterator[None]:
+        """For changes that no jail's plan depends on. They need no new look at the host, unless a jail was stopped."""
+        self.look_again()
+        running = self.host.running
+        yield
+        if self.host.running == running:
+            self._seen_changes = len(self.run.changes)
+
     def is_ours(self, name: str) -> bool:
         return name in self.host.jails and self.host.jails[name].owner == OWNER
 

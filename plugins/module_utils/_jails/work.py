@@ -176,9 +176,11 @@ def make_workspace(
     final, staged = (f"{config.dataset(name)}/{leaf}" for leaf in ("workspace", "staging"))
     for dataset in (dataset for dataset in (staged, final) if dataset in host.datasets):
         destroy_dataset(dataset, name)
-    place = Path(os.path.realpath(_STAGING)) / name
-    _files.write(_files.directory(_STAGING, 0o711))
-    options = ["-o", f"mountpoint={place}", "-o", "setuid=off"]
+    place, options = config.directory(name) / "staging", ["-o", "setuid=off"]
+    if source:
+        place = Path(os.path.realpath(_STAGING)) / name
+        options += ["-o", f"mountpoint={place}"]
+        _files.write(_files.directory(_STAGING, 0o711))
     try:
         if source and _zfs_clone(source, sandbox, staged, options, place, owner, host):
             warnings = _clone.history_warnings(place, declared["exclude"], owner)
@@ -189,7 +191,8 @@ def make_workspace(
             os.chown(place, *owner)
         _save(name, config, source=declared["src"], exclude=declared["exclude"], fingerprint=_trees.fingerprint(place))
         run(["zfs", "snapshot", f"{staged}@{BASELINE}"])
-        run(["zfs", "inherit", "mountpoint", staged])
+        if source:
+            run(["zfs", "inherit", "mountpoint", staged])
         # Last, so that a workspace that exists is a whole one.
         run(["zfs", "rename", staged, final])
     except (KeylessError, OSError):
