@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._errors import KeylessError
@@ -19,8 +19,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SECTION = re.compile(
-    r"^[ \t]*# BEGIN keyless\.sandbox (\w+)[ \t\r]*\n(.*?)^[ \t]*# END keyless\.sandbox \1[ \t\r]*\n",
-    re.MULTILINE | re.DOTALL,
+    r"^[ \t]*# BEGIN keyless\.sandbox (\w+)[ \t\r]*\n((?:.*\n)*?)[ \t]*# END keyless\.sandbox \1[ \t\r]*\n",
+    re.MULTILINE,
 )
 
 
@@ -62,8 +62,9 @@ def parameters(text: str) -> dict[str, tuple[str, ...]]:
     return found
 
 
-def sections(text: str) -> dict[str, list[str]]:
-    return {found[1]: [line.strip() for line in found[2].splitlines()] for found in _SECTION.finditer(text)}
+@functools.lru_cache(maxsize=2048)
+def sections(text: str) -> Mapping[str, Sequence[str]]:
+    return {name: tuple(map(str.strip, lines.splitlines())) for name, lines in _SECTION.findall(text)}
 
 
 def with_section(text: str, name: str, lines: Sequence[str], replaces: Collection[str] = ()) -> str:
