@@ -209,12 +209,17 @@ def test_one_more_jail_takes_at_most_100_processes(host, clone):
         "quota": "1G",
         "network": {"mode": "routed", "address": "10.213.0.1"},
     }
-    start = forks()
-    host.module("bastille_jail", name="klta", **options)
-    middle = forks()
-    host.module("bastille_jail", name="klta", **options)
-    # The second run changes nothing, so it is the cost of SSH, Ansible and reading the state.
-    assert (middle - start) - (forks() - middle) <= 100
+    # The module's own. Keeping devd off a new link is host_bootstrap's job, and the benchmark counts that too.
+    host.sh("service devd onestop")
+    try:
+        start = forks()
+        host.module("bastille_jail", name="klta", **options)
+        middle = forks()
+        host.module("bastille_jail", name="klta", **options)
+        # The second run changes nothing, so it is the cost of SSH, Ansible and reading the state.
+        assert 10 < (middle - start) - (forks() - middle) <= 100
+    finally:
+        host.sh("service devd onestart")
 
 
 def test_limits_and_anchors_are_in_force_at_boot(host, directory, clone, pf):
