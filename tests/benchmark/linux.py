@@ -41,8 +41,8 @@ def idle_run(count):
     return seconds, len(re.findall(r"^TASK ", outputs[0], re.MULTILINE))
 
 
-def one_ping():
-    """The cost of one more task, without that of starting Ansible."""
+def against_ping():
+    """A run with one sandbox, and the cost of one more `ping` task without that of starting Ansible."""
 
     def play(count):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
@@ -51,8 +51,7 @@ def one_ping():
             file.flush()
             return timed(lambda: playbook("-i", INVENTORY, file.name))
 
-    many, one = side_by_side(lambda: play(PINGS + 1), lambda: play(1), rounds=3)
-    return (many - one) / PINGS
+    return side_by_side(lambda: timed(lambda: site(1)), lambda: (play(PINGS + 1) - play(1)) / PINGS, rounds=3)
 
 
 def launch():
@@ -102,7 +101,7 @@ def gate_megabytes():
 
 
 def measure():
-    (one, tasks_for_one), ping = idle_run(1), one_ping()
+    (one, tasks_for_one), pings = idle_run(1), against_ping()
     fifty, tasks_for_fifty = idle_run(50)
     tasks = f"{tasks_for_fifty} tasks against {tasks_for_one}"
     yield Row.ratio(
@@ -113,7 +112,7 @@ def measure():
         tasks,
         tasks_for_one == tasks_for_fifty,
     )
-    yield Row.ratio("That run with 1 sandbox, against one `ping` task", one, ping, PINGS)
+    yield Row.ratio("That run with 1 sandbox, against one `ping` task", *pings, PINGS)
     yield Row.ratio("`keyless run NAME -- true` on Linux, against bare srt", *launch(), 1.25)
     yield Row.ratio(
         f"First byte through the gate, against LiteLLM directly, {STREAMS} streams at once",
