@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -40,7 +41,8 @@ def _dispatch(words: list[str]) -> int:
     # The command's words never meet argparse, which would drop a second "--".
     if words[:1] == ["run"] and len(words) > 2 and not words[1].startswith("-") and words[2:] != ["--"]:
         _become_root(words)
-        return _run(words[1], words[3:] if words[2] == "--" else words[2:])
+        # Nothing is left to flush or close, and Python's own shutdown is slow.
+        os._exit(_run(words[1], words[3:] if words[2] == "--" else words[2:]))
     import argparse
 
     from .grammar import Grammar
@@ -82,6 +84,8 @@ def _become_root(words: Sequence[str]) -> None:
 
 
 def _run(name: str, command: Sequence[str]) -> int:
+    # Imports make many objects and no garbage.
+    gc.disable()
     from . import backend
     from .relay import Relay
 
@@ -93,4 +97,6 @@ def _run(name: str, command: Sequence[str]) -> int:
     terminal = {variable: os.environ[variable] for variable in ("TERM", "COLORTERM") if variable in os.environ}
     starting = backend.for_this_host().started(name, command, relay.streams, terminal)
     with starting as session, relay.running(session.send_signal):
+        gc.freeze()
+        gc.enable()
         return session.wait()
