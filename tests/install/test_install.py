@@ -55,7 +55,7 @@ def test_it_needs_nothing_but_ansible_core(project):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module)
-    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"ansible", "yaml"}
+    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"ansible"}
     assert json.loads((project / INSTALLED / "MANIFEST.json").read_text())["collection_info"]["dependencies"] == {}
     assert "No module named 'netaddr'" in project.run("python", "-c", "import netaddr", succeeds=False)
 
