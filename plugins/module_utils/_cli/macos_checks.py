@@ -40,6 +40,8 @@ def staged(launch: Launch, mac: Mac, stack: contextlib.ExitStack) -> list[Check]
     gate = ("the sandbox reaches its gate", ("connect", "127.0.0.1", mac.gate_ports[0]))
     resolver = [
         *_services(baseline.FEATURES["dns"]),
+        # It looks up and fetches the addresses that a certificate names.
+        *_services(() if mac.tls_trust else baseline.FEATURES["tls_trust"]),
         *_reachable([("connect_unix", baseline.RESOLVER_SOCKET)], _DENIED),
     ]
     return [

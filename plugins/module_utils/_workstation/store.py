@@ -38,9 +38,11 @@ class Mac:
     ports: list[int]
     workspace: str
     developer_tools: str
+    tls_trust: bool = False
 
     def covers(self, other: Mac) -> bool:
-        return (self.backend, self.gate_ports) == (other.backend, other.gate_ports) and {*self.ports} >= {*other.ports}
+        same = (self.backend, self.gate_ports) == (other.backend, other.gate_ports)
+        return same and {*self.ports} >= {*other.ports} and self.tls_trust >= other.tls_trust
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ _EMPTY_MEANS_NONE = (
     "provider_features",
     "ports",
     "direct",
+    "tls_trust",
     "env",
     "secrets",
 )
@@ -105,6 +106,7 @@ def read_sandbox(field: Field, catalog: Catalog) -> dict[str, Any]:
         "ports": [_read_port(item) for item in field["ports"].items(split=True)],
         "network": read_network(field["network"]),
         "direct": read_direct(field["direct"]),
+        "tls_trust": field["tls_trust"].read(values.boolean, False),
         "env": env,
         "secrets": secrets,
         "git": {

@@ -61,6 +61,29 @@ def test_what_seatbelt_cannot_enforce_is_refused(fields, path):
     assert problems({"name": "a", "ports": 3000, "limits": {"open_files": 99}, "mounts": "/Users/Shared/a"}) == []
 
 
+@pytest.mark.parametrize("backend", ["seatbelt", "srt"])
+def test_tls_trust_is_off_unless_asked_for(backend):
+    def granted(*fields, **variables):
+        sandboxes = [{"name": f"s{number}", **one} for number, one in enumerate(fields)]
+        result = for_roles(*sandboxes, workstation_sandbox_backend=backend, **variables)
+        return [sandbox["tls_trust"] for sandbox in result["sandboxes"]]
+
+    assert granted({}, {"tls_trust": "yes"}) == [False, True]
+    by_default = {"sandbox_defaults": {"tls_trust": True}}
+    assert granted({}, {"tls_trust": False}, {"tls_trust": None}, **by_default) == [True, False, False]
+
+
+def test_tls_trust_needs_a_mac_and_a_truth_value():
+    asked = {"name": "a", "tls_trust": True}
+    assert problems(asked) == problems(asked, system="not yet known") == []
+    assert problems({**asked, "tls_trust": False}, system="linux") == []
+    assert problems(asked, system="linux") == [
+        "sandbox 'a', tls_trust: srt on Linux cannot enforce it. Remove it, or use Seatbelt on macOS."
+    ]
+    (problem,) = problems({**asked, "tls_trust": "github.com"})
+    assert problem.startswith("sandbox 'a', tls_trust: ")
+
+
 def test_srt_takes_no_ports():
     assert "all loopback ports or none" in problems({"name": "a", "ports": 3000}, workstation_sandbox_backend="srt")[0]
     assert problems({"name": "a"}, workstation_sandbox_backend="srt") == []

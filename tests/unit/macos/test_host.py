@@ -10,8 +10,11 @@ import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils import _trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._macos import apfs, homebrew
+from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt import install
 from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.macos import confinement, planning
 from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.store import Bind, Mac
+
+from tests.support.sbpl import Profile
 
 
 @pytest.fixture
@@ -94,9 +97,27 @@ def test_running_sessions_survive_a_new_port_but_not_a_withdrawn_one():
     assert not mac(3001).covers(mac(3000))
     assert not mac(3000, gate=22002).covers(mac(3000))
     before = SimpleNamespace(mac=mac(3000))
-    assert planning.withdraws({"backend": "seatbelt", "ports": []}, before)
-    assert planning.withdraws({"backend": "srt", "ports": [{"port": 3000}]}, before)
-    assert not planning.withdraws({"backend": "seatbelt", "ports": [{"port": 3000}]}, before)
+    same = {"backend": "seatbelt", "ports": [{"port": 3000}], "tls_trust": False}
+    assert planning.withdraws({**same, "ports": []}, before)
+    assert planning.withdraws({**same, "backend": "srt"}, before)
+    assert not planning.withdraws(same, before)
+
+
+@pytest.mark.parametrize("had", [False, True])
+@pytest.mark.parametrize("has", [False, True])
+def test_only_the_loss_of_tls_trust_is_a_withdrawal(had, has):
+    before = SimpleNamespace(mac=Mac("seatbelt", [21002, 21003], [], "/workspace", "/tools", had))
+    assert planning.withdraws({"backend": "seatbelt", "ports": [], "tls_trust": has}, before) is (had and not has)
+
+
+@pytest.mark.parametrize(("stored", "is_open"), [({}, False), ({"tls_trust": True}, True)])
+def test_tls_trust_opens_the_trust_service_but_not_the_keychain(stored, is_open):
+    launch, mac = SimpleNamespace(name="site", binds=[]), Mac("seatbelt", [21002, 21003], [], "/w", "/tools", **stored)
+    path = Path("/profile.sb")
+    profile = Profile(install.prepare({path: confinement.seatbelt_policy(launch, mac)}).profiles[path].text)
+    assert profile.allows("mach-lookup", name="com.apple.trustd.agent") is is_open
+    assert not profile.allows("mach-lookup", name="com.apple.SecurityServer")
+    assert confinement.srt_settings(launch, mac)["enableWeakerNetworkIsolation"] is is_open
 
 
 def test_srt_may_write_the_sandboxs_temporary_directory_but_not_its_own():

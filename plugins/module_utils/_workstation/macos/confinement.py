@@ -70,6 +70,7 @@ def seatbelt_policy(launch: Launch, mac: Mac) -> policy.Policy:
         "unix_sockets": scratch,
         "connect": [*filter(None, mac.gate_ports), *mac.ports],
         "listen": mac.ports,
+        "allow": ["tls_trust"] if mac.tls_trust else [],
     }
     return policy.parse(options, tag=f"keyless:{launch.name}")
 
@@ -94,6 +95,8 @@ def srt_settings(launch: Launch, mac: Mac) -> dict[str, Any]:
             "denyWrite": sorted({*guarded, *_SRTS_OWN_TEMPORARY, *_read_only_within_writable(launch)}),
         },
         "allowPty": True,
+        # It opens the trust service, and nothing else.
+        "enableWeakerNetworkIsolation": mac.tls_trust,
     }
 
 

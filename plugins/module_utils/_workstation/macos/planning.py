@@ -86,6 +86,7 @@ def wanted(
         ports=sorted({entry["port"] for entry in sandbox["ports"]}),
         workspace=binds[1].dest,
         developer_tools=_developer_tools(),
+        tls_trust=sandbox["tls_trust"],
     )
     seen = places(name, mac)
     setup = _agent_setup.prepare({**sandbox, "env": {**_environment(name, seen, mac), **sandbox["env"]}}, secrets, seen)
@@ -110,11 +111,12 @@ def wanted(
 
 
 def withdraws(sandbox: Mapping[str, Any], before: Launch) -> bool:
-    """Whether the declaration alone shows that a port is withdrawn, or the back end changed."""
+    """Whether the declaration alone shows that a port or `tls_trust` is withdrawn, or the back end changed."""
     if before.mac is None:
         return False
     ports = [entry["port"] for entry in sandbox["ports"]]
-    return not dataclasses.replace(before.mac, backend=sandbox["backend"], ports=ports).covers(before.mac)
+    now = dataclasses.replace(before.mac, backend=sandbox["backend"], ports=ports, tls_trust=sandbox["tls_trust"])
+    return not now.covers(before.mac)
 
 
 def _rules(launch: Launch, mac: Mac, warn: Callable[[str], None]) -> Entry:
@@ -160,7 +162,7 @@ def _environment(name: str, seen: Places, mac: Mac) -> dict[str, str]:
         # Java takes its home from the account, and its dual-stack sockets may not count as localhost.
         "JAVA_TOOL_OPTIONS": f"-Duser.home={seen.home} -Djava.io.tmpdir={temporary} -Djava.net.preferIPv4Stack=true",
         "CFFIXED_USER_HOME": seen.home,
-        # The system's own trust service is closed.
+        # The system's own trust service is closed, unless the sandbox has `tls_trust`.
         **dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT"), _CERTIFICATES),
     }
 
