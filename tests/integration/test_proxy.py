@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import re
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -102,7 +103,7 @@ def test_no_secret_is_in_the_configuration_a_log_or_a_command_line():
         subprocess.check_output(["ps", "-ww", "-u", "keyless-proxy,keyless-postgres", "-o", "args"], text=True)
     )
     assert "serve.py" in texts[-1]
-    for secret in ("provider-secret-", Path("/etc/keyless/proxy/master.key").read_text().strip()):
+    for secret in ("provider-secret-", Path("/etc/keyless/proxy/master.key").read_text().strip(), engine_token()):
         assert not any(secret in text for text in texts)
 
 
@@ -120,13 +121,37 @@ def test_only_the_proxy_reaches_the_database():
     assert listening_ports("keyless-postgres") == set()
 
 
-def test_only_the_proxy_reaches_the_wasm_engine():
-    if "wasm-engine" not in Path("/etc/keyless/proxy/environment.json").read_text():
-        pytest.skip("This host runs Prisma's native engine, which answers any local account.")
+def engine_pid():
+    return int(subprocess.check_output(["pgrep", "-u", "keyless-proxy", "-f", "engine.cjs"]))
+
+
+def engine_token():
+    return re.search("KEYLESS_ENGINE_TOKEN=([0-9a-f]{64})", Path(f"/proc/{engine_pid()}/environ").read_text())[1]
+
+
+def count_keys_at_the_engine(*curl_words):
     (port,) = listening_ports("keyless-proxy") - {4000}
-    status = ["curl", "--silent", "--noproxy", "*", f"http://127.0.0.1:{port}/status"]
-    assert as_account("keyless-proxy", *status).stdout == '{"status":"ok"}'
-    assert as_account("nobody", *status).stdout == ""
+    query = json.dumps({"query": "query { result: aggregateLiteLLM_VerificationToken { _count { _all } } }"})
+    options = ["--silent", "--noproxy", "*", "--write-out", " %{http_code}", "--data", query]
+    return as_account("nobody", "curl", *options, *curl_words, f"http://127.0.0.1:{port}/").stdout
+
+
+def test_the_engine_answers_only_to_the_token_that_the_proxy_holds():
+    token = engine_token()
+    assert re.fullmatch(r'.*"_all":\d+}+ 200', count_keys_at_the_engine("-H", f"authorization: Bearer {token}"))
+    refusal = "Only the proxy may use this engine. 401"
+    assert count_keys_at_the_engine() == refusal
+    for wrong in ("", "undefined", token[:-1], token + "0", "é" * 32):
+        assert count_keys_at_the_engine("-H", f"authorization: Bearer {wrong}") == refusal
+    assert "Permission denied" in as_account("nobody", "cat", f"/proc/{engine_pid()}/environ").stderr
+
+
+def test_a_key_is_revoked_after_the_engine_was_killed():
+    key, killed = new_key(), engine_pid()
+    os.kill(killed, signal.SIGKILL)
+    assert eventually(lambda: call("/key/delete", {"keys": [key]}).status == 200, seconds=120)
+    assert engine_pid() != killed
+    assert call(*FORMATS["chat"]("echo", "hello"), key).status == 401
 
 
 def test_the_proxy_cannot_change_its_programs():

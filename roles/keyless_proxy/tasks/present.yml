@@ -21,7 +21,6 @@
       package.json: "{{ lookup('ansible.builtin.file', 'engine/package.json', rstrip=false) }}"
       package-lock.json: "{{ lookup('ansible.builtin.file', 'engine/package-lock.json', rstrip=false) }}"
       engine.cjs: "{{ lookup('ansible.builtin.file', 'engine/engine.cjs', rstrip=false) }}"
-      peer.cjs: "{{ lookup('ansible.builtin.file', 'engine/peer.cjs', rstrip=false) }}"
       translate.cjs: "{{ lookup('ansible.builtin.file', 'engine/translate.cjs', rstrip=false) }}"
     engine: "{{ _keyless_proxy_settings.engine }}"
     cluster: "{{ not _keyless_proxy_settings.database_url }}"

@@ -1,9 +1,9 @@
 // Serves Prisma's WASM query engine over the HTTP interface of the native one.
 "use strict";
+const { createHash, timingSafeEqual } = require("node:crypto");
 const fs = require("node:fs");
 const http = require("node:http");
 const { text } = require("node:stream/consumers");
-const { isOwnAccount } = require("./peer.cjs");
 
 // name, "char", regclass and void, then name[]: the adapter refuses them, and LiteLLM's catalog queries return them.
 const TEXT_TYPES = new Map([[19, 25], [18, 25], [2205, 25], [2278, 25], [1003, 1009]]);
@@ -84,11 +84,21 @@ async function answer({ engine, adapter }, models, request) {
   return reply.message ? { errors: [toError(adapter, reply)] } : reply;
 }
 
+const digest = (value) => createHash("sha256").update(value).digest();
+
 async function serve(port) {
+  // Any local account can reach the port, and the engine has full access to the database.
+  const token = process.env.KEYLESS_ENGINE_TOKEN;
+  if (!token) throw new Error("KEYLESS_ENGINE_TOKEN is not set. Start LiteLLM through serve.py.");
+  const login = digest(`Bearer ${token}`);
   const schema = fs.readFileSync(process.env.PRISMA_DML_PATH, "utf8");
   const models = require("./translate.cjs").readModels(schema);
   const prisma = await startEngine(schema);
   const server = http.createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
+    if (!timingSafeEqual(digest(request.headers.authorization ?? ""), login)) {
+      response.writeHead(401, { connection: "close" }).end("Only the proxy may use this engine.");
+      return;
+    }
     try {
       const reply = JSON.stringify(await answer(prisma, models, request));
       response.writeHead(200, { "content-type": "application/json" }).end(reply);
@@ -96,7 +106,6 @@ async function serve(port) {
       response.writeHead(500).end(String(error));
     }
   });
-  server.on("connection", (socket) => isOwnAccount(socket) || socket.destroy());
   server.listen(port, "127.0.0.1", () => {
     const { address: ip, port } = server.address();
     const fields = { message: `Started query engine http server on http://${ip}:${port}`, ip, port };

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import secrets
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 
@@ -16,7 +18,16 @@ def main() -> None:
 
     _disarm(check_migration, "check_prisma_schema_diff")  # It puts the database's password on a command line.
     _disarm(proxy_cli.ProxyInitializationHelpers, "is_port_in_use")  # If 4000 is taken, it picks a port at random.
+    _share_a_token_with_the_engine()
     proxy_cli.run_server()
+
+
+def _share_a_token_with_the_engine() -> None:
+    """The engine inherits it, and answers only requests that carry it. Prisma's client has no setting for a header."""
+    from prisma.engine.http import HTTPEngine
+
+    token = os.environ["KEYLESS_ENGINE_TOKEN"] = secrets.token_hex(32)
+    HTTPEngine.__init__ = partialmethod(HTTPEngine.__init__, headers={"Authorization": f"Bearer {token}"})
 
 
 def _disarm(owner: object, name: str) -> None:
