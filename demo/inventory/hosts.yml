@@ -5,7 +5,6 @@ all:
       ansible_connection: local
       ansible_python_interpreter: /usr/bin/python3
       gate_deployment: demo
-      keyless_proxy_engine: "{{ lookup('ansible.builtin.env', 'KEYLESS_DEMO_ENGINE', default='auto') }}"
       keyless_proxy_models:
         # demo/run.py sets these variables.
         - name: "{{ lookup('ansible.builtin.env', 'KEYLESS_DEMO_MODEL', default='echo') }}"

@@ -118,7 +118,7 @@ def stored_or_new_key(path: Path) -> str:
 
 def wanted_files(options: dict[str, Any]) -> list[Entry]:
     master_key, salt_key = stored_or_new_key(layout.MASTER_KEY), stored_or_new_key(layout.SALT_KEY)
-    engine = (Release(Path(options["release"])).installed() or {}).get("program", "")
+    engine = str(Release(Path(options["release"])).engine)
     database_url = options["database_url"] or cluster.URL
     redis_url = options["redis_url"] or ""
     environment = config.environment(options["models"], master_key, salt_key, database_url, engine, redis_url)

@@ -25,11 +25,6 @@ options:
     description: Maps file names to the text of the npm project that holds Prisma.
     type: dict
     required: true
-  engine:
-    description: V(auto) tries Prisma's native engine before the WASM one.
-    type: str
-    choices: [auto, wasm]
-    default: auto
   cluster:
     description: Whether the role runs PostgreSQL itself.
     type: bool
@@ -47,10 +42,6 @@ EXAMPLES = r"""
 RETURN = r"""
 release:
   description: The directory of this release.
-  type: str
-  returned: success
-wasm_reason:
-  description: Why the WASM engine is used. Empty if it is not, or if that is not known yet.
   type: str
   returned: success
 postgres_command:
@@ -73,14 +64,14 @@ from ..module_utils._proxy import cluster, layout, release
 def work(module: AnsibleModule) -> dict[str, Any]:
     options = module.params
     runtime = _files.read_text(layout.RUNTIME / ".keyless-receipt")
-    wanted = release.named_for([runtime, options["requirements"], options["engine_files"], options["engine"]])
+    wanted = release.named_for([runtime, options["requirements"], options["engine_files"]])
     accounts = [layout.PROXY, layout.POSTGRES] if options["cluster"] else [layout.PROXY]
     new_accounts = [name for name in accounts if _accounts.find(name) is None]
     places = [_files.directory(layout.CONFIG), _files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)]
     places = _files.outdated(places + (cluster.entries() if options["cluster"] else []))
     scripts = [Entry(wanted.root / name, text) for name, text in options["scripts"].items()]
     outdated = places + _files.outdated(scripts)
-    needs_release = wanted.installed() is None
+    needs_release = not wanted.is_installed()
     needs_cluster = options["cluster"] and not cluster.is_usable()
     if not module.check_mode:
         for name in new_accounts:
@@ -89,7 +80,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         if needs_cluster:
             cluster.make_usable()
         if needs_release:
-            release.install(wanted, options["requirements"], options["engine_files"], options["engine"] == "auto")
+            release.install(wanted, options["requirements"], options["engine_files"])
         _files.write_all(_files.outdated(scripts))
     made = [f"account {name}" for name in new_accounts] + [str(entry.path) for entry in outdated]
     made += [str(path) for path, needed in ((wanted.root, needs_release), (cluster.DATA, needs_cluster)) if needed]
@@ -97,7 +88,6 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         "changed": bool(made),
         "diff": {"before": "", "after": "".join(f"{name}\n" for name in made)},
         "release": str(wanted.root),
-        "wasm_reason": (wanted.installed() or {}).get("reason", ""),
         "postgres_command": cluster.command() if options["cluster"] else [],
     }
 
@@ -107,7 +97,6 @@ def main() -> None:
         "requirements": {"type": "str", "required": True},
         "scripts": {"type": "dict", "required": True},
         "engine_files": {"type": "dict", "required": True},
-        "engine": {"type": "str", "choices": ["auto", "wasm"], "default": "auto"},
         "cluster": {"type": "bool", "default": True},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work, alone=True)

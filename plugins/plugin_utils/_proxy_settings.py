@@ -61,7 +61,6 @@ class ProxySettings:
     tls: bool
     database_url: str = field(repr=False)
     redis_url: str = field(repr=False)
-    engine: str
     state: str
     discard_database: bool
     ollama: bool
@@ -120,11 +119,11 @@ def read_proxy(variables: Mapping[str, Any]) -> ProxySettings:
         tls=fields.get("tls", _boolean, not listen_ip.is_loopback),
         database_url=fields.get("database_url", _database_url, ""),
         redis_url=fields.get("redis_url", _redis_url, ""),
-        engine=fields.get("engine", _one_of("auto", "wasm"), "auto"),
         state=fields.get("state", _one_of("present", "absent"), "present"),
         discard_database=fields.get("discard_database", _boolean, False),
         ollama=fields.get("ollama", _boolean, False),
     )
+    fields.get("engine", _one_of("auto", "wasm"), "auto")  # Both name the one engine that there is.
     if settings.state == "absent":
         # Removal must not wait for a provider key that is no longer at hand.
         problems[:] = [problem for problem in problems if not problem.startswith(f"{PREFIX}models")]

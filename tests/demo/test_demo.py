@@ -18,8 +18,6 @@ pytestmark = pytest.mark.skipif(
 def as_newcomer(command):
     # Certificate settings pass through sudo, for machines behind a TLS-inspecting proxy.
     env = {name: value for name, value in os.environ.items() if "CERT" in name or "CA_BUNDLE" in name}
-    # No download of Prisma's native engine is tried, so the test runs alike with and without the internet.
-    env |= {"KEYLESS_DEMO_ENGINE": "wasm"}
     env |= {"HOME": str(COPY.parent), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
     options = {"user": "newcomer", "group": "newcomer", "umask": 0o077, "stdin": subprocess.DEVNULL}
     return subprocess.run(shlex.split(command), cwd=COPY, env=env, capture_output=True, text=True, **options)

@@ -1,6 +1,4 @@
 ---
-# Tests download no native engine, so they run alike with and without the internet.
-keyless_proxy_engine: wasm
 keyless_proxy_models:
   - name: claude-test
     provider: anthropic

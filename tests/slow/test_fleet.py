@@ -27,7 +27,6 @@ def site(*words, **options):
         "ansible_python_interpreter": "/usr/bin/python3",
     }
     proxies = {
-        "keyless_proxy_engine": "wasm",
         "keyless_proxy_listen": "0.0.0.0",
         "keyless_proxy_database_url": f"postgresql://fleet:database-secret@{HUB}/fleet",
         "keyless_proxy_redis_url": f"redis://:redis-secret@{HUB}:6379",

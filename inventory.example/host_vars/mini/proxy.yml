@@ -1,6 +1,5 @@
 ---
 keyless_proxy_listen: "{{ ansible_host }}"
-keyless_proxy_engine: wasm
 # Leave this out if you run Ollama yourself.
 keyless_proxy_ollama: true
 

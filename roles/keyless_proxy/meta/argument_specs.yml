@@ -37,7 +37,7 @@ argument_specs:
         description: The URL of a Redis. Proxies that share a database need one, so that budgets hold across them.
       keyless_proxy_engine:
         type: raw
-        description: V(auto), the default, tries Prisma's native engine before the WASM one. V(wasm) does not.
+        description: It has no effect. V(auto) and V(wasm) both mean Prisma's WASM engine.
       keyless_proxy_ollama:
         type: raw
         description:

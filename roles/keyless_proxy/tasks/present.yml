@@ -22,14 +22,8 @@
       package-lock.json: "{{ lookup('ansible.builtin.file', 'engine/package-lock.json', rstrip=false) }}"
       engine.cjs: "{{ lookup('ansible.builtin.file', 'engine/engine.cjs', rstrip=false) }}"
       translate.cjs: "{{ lookup('ansible.builtin.file', 'engine/translate.cjs', rstrip=false) }}"
-    engine: "{{ _keyless_proxy_settings.engine }}"
     cluster: "{{ not _keyless_proxy_settings.database_url }}"
   register: _keyless_proxy_installed
-
-- name: Say that Prisma's WASM engine is in use
-  ansible.builtin.debug:
-    msg: LiteLLM reaches its database through Prisma's WASM engine, because {{ _keyless_proxy_installed.wasm_reason }}.
-  when: _keyless_proxy_installed.wasm_reason | length > 0
 
 - name: Run PostgreSQL
   keyless.sandbox._service:

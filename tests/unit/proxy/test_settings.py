@@ -40,6 +40,11 @@ def test_a_wildcard_is_dialled_at_ansible_host():
     assert read_proxy({"keyless_proxy_listen": "0.0.0.0", "ansible_host": "192.0.2.7"}).address == "192.0.2.7"
 
 
+@pytest.mark.parametrize("engine", ["auto", "wasm", "WASM"])
+def test_the_engine_is_accepted_and_changes_nothing(engine):
+    assert read(engine=engine) == read()
+
+
 def test_removal_needs_no_provider_key():
     models = [{**CLAUDE, "api_key": ""}]
     assert read(models=models, state="absent").problems == []
@@ -69,6 +74,7 @@ def test_models_as_people_type_them():
         ({"address": "a,DNS:b"}, "keyless_proxy_address"),
         ({"tls": "maybe"}, "true or false"),
         ({"state": "absnet"}, "Did you mean absent?"),
+        ({"engine": "native"}, "keyless_proxy_engine: that is not a choice. Use one of auto, wasm."),
         ({"prot": 1}, "Did you mean keyless_proxy_port?"),
         ({"modles": []}, "Did you mean keyless_proxy_models?"),
         ({"database_url": "mysql://u:SECRET@h/d"}, "postgresql://"),

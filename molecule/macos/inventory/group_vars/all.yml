@@ -1,5 +1,4 @@
 ---
-keyless_proxy_engine: wasm
 keyless_proxy_ollama: true
 keyless_proxy_models:
   - {name: claude-test, provider: anthropic, api_base: "http://127.0.0.1:9100", api_key: provider-secret}
