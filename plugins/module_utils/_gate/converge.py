@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-import socket
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import _accounts, _brake, _files, _paths
+from .. import _accounts, _brake, _files, _listeners, _paths
 from .._commands import wait_until
 from .._egress import Rule
 from .._errors import KeylessError
@@ -152,12 +151,10 @@ def _refuse_taken_ports(before: Roster, now: Roster) -> None:
         else set()
     )
     for port in sorted(_listening_ports(now) - ours):
-        with socket.socket() as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            try:
-                probe.bind((now.address if now.address and port != now.base_port else "127.0.0.1", port))
-            except OSError as error:
-                raise KeylessError(f"Another program uses port {port}. Stop it, or change gate_base_port.") from error
+        try:
+            _listeners.require_free(now.address if now.address and port != now.base_port else "127.0.0.1", port)
+        except OSError as error:
+            raise KeylessError(f"Another program uses port {port}. Stop it, or change gate_base_port.") from error
 
 
 def _await_loaded(planned: Plan) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from .. import _files
 from .._commands import run
 from .._files import Entry
+from .._listeners import local_address
 from . import layout
 
 NAME = "keyless-proxy"
@@ -29,11 +30,6 @@ def subject_names(listen: str, address: str) -> list[str]:
         else:
             names.add(f"IP:{local_address(host) if ip.is_unspecified else ip}")
     return sorted(names)
-
-
-def local_address(listen: str) -> str:
-    """Where this host reaches a server that listens on `listen`."""
-    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen, listen)
 
 
 def entries(key: str, certificate: str, names: Sequence[str]) -> list[Entry]:

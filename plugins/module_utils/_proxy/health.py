@@ -5,16 +5,16 @@ from __future__ import annotations
 import http.client
 import json
 import os
-import socket
 import ssl
 import time
 from dataclasses import dataclass
 from typing import Any
 
+from .. import _listeners
 from .._errors import KeylessError
 from .._services import lifecycle
 from .._services.spec import Service
-from . import certificate, layout
+from . import layout
 
 _START_SECONDS = 300
 
@@ -26,7 +26,7 @@ class Endpoint:
     tls: bool
 
     def get(self, path: str, key: str = "") -> dict[str, Any]:
-        host = certificate.local_address(self.listen)
+        host = _listeners.local_address(self.listen)
         connection = http.client.HTTPConnection(host, self.port, timeout=10)
         if self.tls:
             context = ssl.create_default_context(cafile=str(layout.CERTIFICATE))
@@ -45,7 +45,7 @@ class Endpoint:
 
 def require_free(listen: str, port: int) -> None:
     try:
-        socket.create_server((listen, port), family=socket.AF_INET6 if ":" in listen else socket.AF_INET).close()
+        _listeners.require_free(listen, port)
     except OSError as error:
         raise KeylessError(
             f"The proxy cannot listen on {listen}, port {port}: {os.strerror(error.errno or 0)}. "

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
-import socket
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .. import _listeners
 from .._commands import wait_until
 from .._errors import KeylessError
 from .._macos import homebrew
@@ -28,7 +28,7 @@ def service() -> Service:
 
 def require_free_port() -> None:
     try:
-        socket.create_server(("127.0.0.1", PORT)).close()
+        _listeners.require_free("127.0.0.1", PORT)
     except OSError as error:
         raise KeylessError(
             f"Another program, probably an Ollama of your own, uses port {PORT}. "
