@@ -60,8 +60,8 @@ def pass_signals(pipe: int, child: int) -> None:
     while number := os.read(pipe, 1):
         try:
             os.killpg(child, number[0])
-        except ProcessLookupError:
-            # It has no group of its own yet.
+        except (ProcessLookupError, PermissionError):
+            # It has no group of its own yet. A Mac gives EPERM for a group whose members have just ended.
             with contextlib.suppress(ProcessLookupError):
                 os.kill(child, number[0])
 
