@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.cut_off import cut_off
 from tests.support.proxy import FORMATS, call, eventually, new_key, provider_requests, spend, virtual_key
 
 PAID = {"claude-test": "anthropic", "gpt-test": "openai", "gemini-test": "gemini", "compatible-test": "compatible"}
@@ -22,6 +23,11 @@ def as_account(name, *command):
     account = pwd.getpwnam(name)
     ids = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
     return subprocess.run(command, capture_output=True, text=True, cwd="/", check=False, **ids)
+
+
+def site_packages():
+    (path,) = Path("/opt/keyless/proxy/releases").glob("*/venv/lib/*/site-packages")
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +158,32 @@ def test_a_key_is_revoked_after_the_engine_was_killed():
     assert eventually(lambda: call("/key/delete", {"keys": [key]}).status == 200, seconds=120)
     assert engine_pid() != killed
     assert call(*FORMATS["chat"]("echo", "hello"), key).status == 401
+
+
+def test_the_migration_that_litellm_puts_off_for_an_hour_passes_through_the_engine():
+    def sql(statement):
+        result = as_account("keyless-proxy", "psql", "--host=/var/lib/keyless/postgres", "-tAc", statement, "litellm")
+        assert result.returncode == 0, result.stderr
+        return set(result.stdout.split())
+
+    shipped = {path.stem for path in site_packages().glob("litellm_proxy_extras/destructive_migrations/*.sql")}
+    assert shipped
+    sql("""UPDATE "LiteLLM_ProxyWorkerHeartbeat" SET newest_migration_stable_since = now() - interval '2 hours'""")
+    applied = 'SELECT migration_name FROM "LiteLLM_DestructiveMigration"'
+    assert eventually(lambda: sql(applied) == shipped, seconds=180 * len(shipped))
+    with virtual_key() as key:
+        assert call(*FORMATS["chat"]("claude-test", "hello"), key).status == 200
+        assert eventually(lambda: spend(key)) == pytest.approx(COST_OF_A_CALL)
+
+
+def test_the_proxy_downloads_no_catalogue_and_no_tokenizer():
+    """Such a download would fail in a test and succeed for users, who would then run what was never tested."""
+    with cut_off("keyless-proxy") as names, virtual_key() as key:
+        assert as_account("keyless-proxy", "getent", "hosts", "control.test").returncode == 0
+        assert call("/v1/models?client_version=0.159.3", key=key).json["models"]
+        for model in ("llama-2-7b", "llama-3-8b", "command-r", "claude-test"):
+            assert call("/utils/token_counter", {"model": model, "prompt": "hello"}).json["total_tokens"] > 0
+    assert names == {"control.test"}
 
 
 def test_the_proxy_cannot_change_its_programs():

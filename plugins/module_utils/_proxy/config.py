@@ -18,7 +18,6 @@ _LITELLM_PROVIDERS = {
     "openai_compatible": "custom_openai",
     "echo": "keyless_echo",
 }
-_BUNDLED_TABLES = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 _FIXED_ENVIRONMENT = {
     "LITELLM_MODE": "PRODUCTION",
     "LITELLM_TELEMETRY_DISABLED": "true",
@@ -28,7 +27,8 @@ _FIXED_ENVIRONMENT = {
     "NO_REDOC": "True",
     "NO_OPENAPI": "True",
     "REQUEST_TIMEOUT": str(_TIMEOUT_SECONDS),
-    **{f"LITELLM_LOCAL_{table}": "True" for table in _BUNDLED_TABLES},
+    # Prices, tokenizers and Codex's catalogue then come from the pinned release, and not from the internet.
+    "LITELLM_OFFLINE_MODE": "true",
 }
 _SHARED = {
     "coordination_redis": {"url": "os.environ/KEYLESS_REDIS_URL"},
