@@ -57,6 +57,7 @@ test-fleet: .venv-test/ready test-packages
 
 test-faults: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_faults.py' </dev/null
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_native_engine.py' </dev/null
 
 test-killed: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -qs tests/slow/test_killed_on_linux.py' </dev/null
