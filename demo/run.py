@@ -21,8 +21,8 @@ PLAYBOOK = Path(sys.executable).with_name("ansible-playbook")
 HAS_RUN = CHECKOUT / ".cache/demo-has-run"
 PAID = {
     "anthropic": ("ANTHROPIC_API_KEY", "claude-haiku-4-5"),
-    "openai": ("OPENAI_API_KEY", "gpt-4o-mini"),
-    "gemini": ("GEMINI_API_KEY", "gemini-2.5-flash"),
+    "openai": ("OPENAI_API_KEY", "gpt-6-luna"),
+    "gemini": ("GEMINI_API_KEY", "gemini-3.5-flash-lite"),
 }
 
 

@@ -10,7 +10,7 @@ keyless_proxy_models:
     api_key: "{{ vault_anthropic_key }}"
   - name: gemini-flash
     provider: gemini
-    model: gemini-2.5-flash
+    model: gemini-3.8-flash
     api_key: "{{ vault_gemini_key }}"
   - name: ollama-mistral
     provider: ollama
