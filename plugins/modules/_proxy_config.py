@@ -64,6 +64,10 @@ options:
       api_key:
         description: The provider's key.
         type: str
+      keep_key:
+        description: Whether an empty O(models[].api_key) means the key that the host has.
+        type: bool
+        default: false
       api_base:
         description: The provider's URL.
         type: str
@@ -101,7 +105,7 @@ from ..module_utils import _files
 from ..module_utils._errors import KeylessError
 from ..module_utils._files import Entry
 from ..module_utils._module import execute
-from ..module_utils._proxy import certificate, cluster, config, health, layout
+from ..module_utils._proxy import certificate, cluster, config, health, kept_keys, layout
 from ..module_utils._proxy.release import Release
 from ..module_utils._services import lifecycle
 from ..module_utils._services.spec import Service
@@ -121,14 +125,13 @@ def wanted_files(options: dict[str, Any]) -> list[Entry]:
     engine = str(Release(Path(options["release"])).engine)
     database_url = options["database_url"] or cluster.URL
     redis_url = options["redis_url"] or ""
-    environment = config.environment(options["models"], master_key, salt_key, database_url, engine, redis_url)
+    models = kept_keys.filled_in(options["models"])
+    environment = config.environment(models, master_key, salt_key, database_url, engine, redis_url)
     return [
         Entry(layout.MASTER_KEY, master_key + "\n", 0o600, secret=True),
         Entry(layout.SALT_KEY, salt_key + "\n", 0o600, secret=True),
         Entry(layout.ENVIRONMENT, environment, 0o640, group=layout.PROXY, secret=True),
-        Entry(
-            layout.LITELLM_CONFIG, config.litellm_config(options["models"], bool(redis_url)), 0o640, group=layout.PROXY
-        ),
+        Entry(layout.LITELLM_CONFIG, config.litellm_config(models, bool(redis_url)), 0o640, group=layout.PROXY),
         *(Entry(layout.CONFIG / name, text) for name, text in options["plugins"].items()),
     ]
 
@@ -164,6 +167,7 @@ def main() -> None:
         "provider": {"type": "str", "required": True},
         "model": {"type": "str", "required": True},
         "api_key": {"type": "str", "no_log": True},
+        "keep_key": {"type": "bool", "default": False},
         "api_base": {"type": "str"},
         "price": {"type": "dict"},
         "free": {"type": "bool", "default": False},

@@ -28,7 +28,7 @@ VARIABLES = (
     "ollama",
 )
 PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "openai_compatible", "echo")
-_MODEL_FIELDS = ("name", "provider", "model", "api_key", "api_base", "price", "free")
+_MODEL_FIELDS = ("name", "provider", "model", "api_key", "keep_key", "api_base", "price", "free")
 _NEED_A_KEY = ("anthropic", "openai", "gemini")
 _ALWAYS_FREE = ("ollama", "echo")
 # In a key's list of models, LiteLLM reads these as "every model" and the like.
@@ -47,6 +47,7 @@ class Model:
     api_base: str = ""
     price: dict[str, float] | None = None
     free: bool = False
+    keep_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,11 +166,16 @@ def _read_model(name: str, fields: _Fields) -> Model:
     provider = fields.get("provider", _one_of(*PROVIDERS), "")
     if not fields.has("provider"):
         fields.complain("provider", f"it is missing. Use one of {', '.join(PROVIDERS)}.")
-    if provider in _NEED_A_KEY and not fields.has("api_key"):
-        fields.complain("api_key", f"it is missing or empty. Give your {provider} API key, from a vault for example.")
+    keep_key = fields.get("keep_key", _boolean, False)
+    if provider in _NEED_A_KEY and not fields.has("api_key") and not keep_key:
+        fields.complain(
+            "api_key",
+            f"it is missing or empty. Give your {provider} API key, from a vault for example. "
+            "To go on with the key that an earlier run stored, add keep_key: true.",
+        )
     if provider == "openai_compatible" and not fields.has("api_base"):
         fields.complain("api_base", "it is missing. Give the server's URL, such as http://127.0.0.1:8000/v1.")
-    for unused in ("api_key", "api_base") if provider == "echo" else ():
+    for unused in ("api_key", "keep_key", "api_base") if provider == "echo" else ():
         if fields.has(unused):
             fields.complain(unused, "echo calls no provider. Remove it.")
     price = _read_price(fields)
@@ -184,6 +190,7 @@ def _read_model(name: str, fields: _Fields) -> Model:
         api_base=fields.get("api_base", _api_base, ""),
         price=price,
         free=free or (price is not None and not any(price.values())),
+        keep_key=keep_key,
     )
 
 

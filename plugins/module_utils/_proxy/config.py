@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from .._services.spec import HEADER
 
 _TIMEOUT_SECONDS = 3600
-_LITELLM_PROVIDERS = {
+LITELLM_PROVIDERS = {
     "anthropic": "anthropic",
     "openai": "openai",
     "gemini": "gemini",
@@ -40,7 +41,7 @@ _SHARED = {
 def litellm_config(models: Sequence[Mapping[str, Any]], shared: bool = False) -> str:
     """`shared` is for one of several instances, which count spend and requests in one Redis."""
     config = {
-        "model_list": [_deployment(number, model) for number, model in enumerate(models)],
+        "model_list": [_deployment(model) for model in models],
         "litellm_settings": {
             "callbacks": ["keyless_guard.guard"],
             "custom_provider_map": [{"provider": "keyless_echo", "custom_handler": "keyless_echo.echo"}],
@@ -71,7 +72,7 @@ def environment(
 ) -> str:
     variables = {
         **_FIXED_ENVIRONMENT,
-        **{_key_variable(number): model["api_key"] for number, model in enumerate(models) if model["api_key"]},
+        **{key_variable(model): model["api_key"] for model in models if model["api_key"]},
         "LITELLM_MASTER_KEY": master_key,
         "LITELLM_SALT_KEY": salt_key,
         "DATABASE_URL": database_url,
@@ -82,17 +83,19 @@ def environment(
     return json.dumps(variables, indent=2, sort_keys=True) + "\n"
 
 
-def _key_variable(number: int) -> str:
+def key_variable(model: Mapping[str, Any]) -> str:
+    """It is named for where the key is sent, so that a kept key never goes anywhere else."""
+    destination = json.dumps([model["name"], model["provider"], model["api_base"] or ""])
     # Not ANTHROPIC_API_KEY and the like, with which LiteLLM signs pass-through requests.
-    return f"KEYLESS_MODEL_{number + 1}_KEY"
+    return f"KEYLESS_MODEL_{hashlib.sha256(destination.encode()).hexdigest()[:16].upper()}_KEY"
 
 
-def _deployment(number: int, model: Mapping[str, Any]) -> dict[str, Any]:
-    parameters: dict[str, Any] = {"model": f"{_LITELLM_PROVIDERS[model['provider']]}/{model['model']}"}
+def _deployment(model: Mapping[str, Any]) -> dict[str, Any]:
+    parameters: dict[str, Any] = {"model": f"{LITELLM_PROVIDERS[model['provider']]}/{model['model']}"}
     if model["api_base"]:
         parameters["api_base"] = model["api_base"]
     if model["api_key"]:
-        parameters["api_key"] = f"os.environ/{_key_variable(number)}"
+        parameters["api_key"] = f"os.environ/{key_variable(model)}"
     elif model["provider"] == "openai_compatible":
         parameters["api_key"] = "none"  # OpenAI's client refuses to run without one.
     price = {"input": 0.0, "output": 0.0} if model["free"] else model["price"]

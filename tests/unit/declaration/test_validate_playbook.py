@@ -7,8 +7,8 @@ from tests.support.deployment import CHECKOUT, playbook
 NO_CONNECTION = {"ansible_connection": "ssh", "ansible_ssh_executable": "/bin/false"}
 
 
-def test_the_example_for_one_machine_is_valid(monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-example")
+def test_the_example_for_one_machine_is_valid_without_the_providers_key(monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     assert "failed=0" in playbook(
         "-i", CHECKOUT / "docs/examples/one-machine", "playbooks/validate.yml", variables=NO_CONNECTION
     )
