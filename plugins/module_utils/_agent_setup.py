@@ -59,8 +59,26 @@ def prepare(sandbox: Mapping[str, Any], secret_names: Collection[str], places: P
     return Setup({**env, **sandbox["env"]}, files, home_files)
 
 
+def callable_models(sandbox: Mapping[str, Any]) -> list[str]:
+    """Every name that the sandbox's key answers to."""
+    return [*sandbox["models"], *sandbox["own_names"].values()]
+
+
+def _model_placeholders(sandbox: Mapping[str, Any]) -> dict[str, str]:
+    """An agent chooses its tools, prompt and context window by a model's name, so it is told the provider's."""
+    listed = sandbox["models"] or ["no-model-declared"]
+    told = [sandbox["own_names"].get(name, name) for name in listed]
+    candidates = [*zip(listed, told), *zip(told, told)]
+    return {
+        "model": told[0],
+        **{
+            family: next((model for name, model in candidates if family in name.lower()), told[0])
+            for family in ("opus", "sonnet", "haiku")
+        },
+    }
+
+
 def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
-    models = sandbox["models"] or ["no-model-declared"]
     return {
         "home": places.home,
         "workspace": places.workspace,
@@ -70,13 +88,9 @@ def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
         "placeholder": PLACEHOLDER,
         "model_address": f"{places.gate}:{places.model_port}",
         "model_url": f"http://{places.gate}:{places.model_port}",
-        "model": models[0],
         "port": str(next((each["port"] for each in sandbox["ports"]), _USUAL_PORT)),
         "web_search": "live" if "web_tools" in sandbox["provider_features"] else "disabled",
-        **{
-            family: next((model for model in models if family in model.lower()), models[0])
-            for family in ("opus", "sonnet", "haiku")
-        },
+        **_model_placeholders(sandbox),
     }
 
 

@@ -12,6 +12,7 @@ extends_documentation_fragment:
 short_description: Wait until the proxy serves, then delete older releases
 description:
   - Ready means that the database is connected and the guard is loaded. Check mode does not wait.
+  - It warns of each model that is retired, or soon will be.
 options:
   release:
     description: The directory that M(keyless.sandbox._proxy_install) returned.
@@ -53,6 +54,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._litellm import retirement
 from ..module_utils._module import execute
 from ..module_utils._proxy import health, release
 
@@ -64,6 +66,8 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     if not module.check_mode:
         endpoint = health.Endpoint(options["listen"], options["port"], options["tls"])
         unpriced = health.wait_until_ready(endpoint)["unpriced_models"]
+        for _name, warning in retirement.warnings(endpoint.get_as_master(retirement.ROUTE)):
+            module.warn(warning)
         for path in older:
             release.remove(path)
     diff = {"before": "".join(f"{path}\n" for path in older), "after": ""}

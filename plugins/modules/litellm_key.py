@@ -46,8 +46,13 @@ options:
     description:
       - The models that the key may use. An empty list allows none, and V(all-proxy-models) allows all.
       - A model that the proxy does not serve is refused, unless the key is to be blocked.
+      - The module warns of a model that is retired, or will be within 90 days, by LiteLLM's table.
     type: list
     elements: str
+  model_aliases: &model_aliases
+    description:
+      - Further names for this key alone, each mapped to one of its models. They allow no other model.
+    type: dict
   allowed_routes: &allowed_routes
     description:
       - The routes that the key may call. Each covers its sub-paths. An empty list is refused.
@@ -97,6 +102,7 @@ options:
       key_file: *key_file
       rotate: *rotate
       models: *models
+      model_aliases: *model_aliases
       allowed_routes: *allowed_routes
       max_budget: *max_budget
       budget_duration: *budget_duration
@@ -168,6 +174,11 @@ guard:
   description: Whether the proxy runs this collection's request hook.
   type: bool
   returned: success
+own_names:
+  description: The provider's name for each model that a present key lists, where it differs from the proxy's.
+  type: dict
+  returned: success
+  sample: {claude-sonnet: claude-sonnet-4-6}
 actions:
   description:
     - What happened to each alias that was listed or purged. One of V(created), V(updated), V(rotated), V(healed),
@@ -207,6 +218,9 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
     models = read_models(client, unpriced) if any(want.state == "present" for want in wanted) else Models(())
     plans = planner.plan(wanted, keys, purge_prefix)
     refuse(planner.problems(plans, keys, models))
+    in_use = [name for plan in plans if plan.wanted.state == "present" for name in plan.after["models"]]
+    for warning in models.warnings(in_use):
+        module.warn(warning)
 
     changes = [plan for plan in plans if plan.action != "unchanged"]
     if changes and not module.check_mode:
@@ -215,6 +229,7 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
     return {
         "changed": bool(changes),
         "guard": unpriced is not None,
+        "own_names": {name: own for name, own in models.own_names.items() if name in in_use},
         "actions": {plan.wanted.alias: plan.action for plan in plans},
         "diff": [plan.diff() for plan in changes],
     }

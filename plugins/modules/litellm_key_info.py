@@ -52,6 +52,7 @@ virtual_keys:
     state: {description: V(present) or V(blocked)., type: str}
     managed: {description: Whether the key bears the mark of M(keyless.sandbox.litellm_key)., type: bool}
     models: {description: Empty means none; V(all-proxy-models) means all., type: list, elements: str}
+    model_aliases: {description: Further names that this key has for models., type: dict}
     allowed_routes: {description: Empty means that the key has no such limit., type: list, elements: str}
     spend: {description: US dollars spent in this budget period. It trails by about 15 seconds., type: float}
     max_budget: {description: The budget in US dollars., type: float}

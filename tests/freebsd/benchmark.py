@@ -69,6 +69,7 @@ def entering():
 def declared(name, packages):
     return {
         **{field: [] for field in ("mounts", "direct", "models", "components", "provider_features")},
+        "own_names": {},
         "name": name,
         "state": "present",
         "workspace": {"src": None, "mode": "clone", "exclude": []},

@@ -144,8 +144,8 @@ def test_hydra_and_mini(example):
     output += example.play(*site)
     assert "key-for-a-test" not in output
     assert set(state.read()["jails"]) == {"alpha", "scratch"}
-    assert models_of("alpha") == {"claude-sonnet"}
-    assert models_of("scratch") == {"ollama-mistral", "gemini-flash"}
+    assert models_of("alpha") == {"claude-sonnet", "claude-sonnet-4-6"}
+    assert models_of("scratch") == {"ollama-mistral", "mistral", "gemini-flash", "gemini-3.8-flash"}
     assert changes(example.play(*site, "--limit", "hydra")) == 0
     example.play("keyless.sandbox.teardown", *EXAMPLE, "--limit", "hydra", "-e", "agent_jail_discard_work=true")
     assert state.read()["jails"] == {}

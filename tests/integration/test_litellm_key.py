@@ -127,11 +127,23 @@ def test_a_rerun_neither_renews_nor_revives_a_key(key):
     assert facts(key)["expires"] is None
 
 
+def test_a_models_alias_outlives_a_rotation_and_opens_no_other_model(key):
+    aliases = {"mine": "gpt-test", "theirs": "claude-test"}
+    change(**key, model_aliases=aliases)
+    key["key"] = new_secret()
+    assert change(**key) == {key["alias"]: "rotated"}
+    assert facts(key)["model_aliases"] == aliases
+    assert (chat(key["key"], "mine"), chat(key["key"], "theirs")) == (200, 403)
+    change(**key, model_aliases=None)
+    assert (chat(key["key"], "mine"), chat(key["key"])) == (403, 200)
+
+
 def test_a_refused_key_stops_the_whole_task_before_any_change(key, prefix):
     taken = admin("/key/generate", key_alias=f"{prefix}other", key=new_secret())["key"]
     for bad, reason in (
         ({"models": ["gpt-tset"]}, "nearest that it serves is 'gpt-test'"),
         ({"models": ["unpriced-test"], "max_budget": 1}, "cannot limit unpriced-test"),
+        ({"model_aliases": {"mine": ["gpt-test"]}}, "the name of one model"),
         ({"duration": "1h30m"}, "Write 90m"),
         ({"allowed_routes": []}, "would open every route"),
         ({"key": taken}, f"already belongs to the key '{prefix}other'"),

@@ -110,7 +110,7 @@ def gate_ports(name):
 def all_keys():
     models = (CHECKOUT / "tests/integration/proxy_models.yml").read_text()
     virtual = [key_of(path.stem) for path in GATE_KEYS.iterdir()]
-    return [litellm_keys.master_key(), *virtual, *re.findall(r"api_key: (\S+)", models)]
+    return [litellm_keys.master_key(), *virtual, *re.findall(r"api_key: ([\w-]+)", models)]
 
 
 def json_lines(path):

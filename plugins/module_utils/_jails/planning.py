@@ -110,7 +110,7 @@ def wanted(
         limits=limits,
         read_only=_read_only(everything),
         guarded=_read_only(tuple(guards)),
-        models=sandbox["models"],
+        models=_agent_setup.callable_models(sandbox),
         env={**_ENVIRONMENT, **setup.env},
         secrets=dict(secrets),
         declared=_declared.kept_on_host(sandbox),

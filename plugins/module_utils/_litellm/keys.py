@@ -64,6 +64,7 @@ class Key:
         return {
             "state": "blocked" if self.row.get("blocked") else "present",
             "models": sorted(set(self.row.get("models") or [ALL_MODELS]) - {NO_MODELS}),
+            "model_aliases": dict(self.row.get("aliases") or {}),
             "allowed_routes": sorted(set(self.row.get("allowed_routes") or [])),
             **{name: self.row.get(name) for name in LIMITS},
             "duration": (self.mark.get("duration") or "unknown") if self.row.get("expires") else None,

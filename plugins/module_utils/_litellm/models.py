@@ -1,4 +1,4 @@
-"""Which models the proxy serves, and which of them a budget cannot limit."""
+"""Which models the proxy serves, what stands behind them, and which of them a budget cannot limit."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import retirement
 from .client import Client, StatusError
 from .keys import ALL_MODELS
 
@@ -21,6 +22,10 @@ class Models:
     served: Sequence[str]
     unpriced: Sequence[str] = ()
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The provider's name for a model, where it has just one and that differs.
+    own_names: Mapping[str, str] = field(default_factory=dict)
+    # Names, each with its warning.
+    retiring: Sequence[tuple[str, str]] = ()
 
     def _patterns(self, name: str) -> Sequence[str]:
         return ["*"] if name == ALL_MODELS else [name, *self.groups.get(name, ())]
@@ -28,6 +33,9 @@ class Models:
     def _reached(self, names: Sequence[str], among: Sequence[str]) -> list[str]:
         patterns = [pattern for name in names for pattern in self._patterns(name)]
         return [model for model in among if any(_overlap(model, pattern) for pattern in patterns)]
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        return [warning for model, warning in self.retiring if self._reached(names, [model])]
 
     def problems(self, names: Sequence[str], *, listed: bool, budget: float | None) -> list[str]:
         """What is wrong with a key for these models. Names are checked only if the task `listed` them."""
@@ -68,14 +76,28 @@ def is_unpriced(deployment: Mapping[str, Any]) -> bool:
     return not configured and not any("cost_per" in name and value for name, value in info.items())
 
 
-def read_guard(client: Client) -> list[str] | None:
-    """The unpriced models as the collection's request hook knows them, or None if the proxy has no such hook."""
+def own_names(deployments: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """From the entries of /model/info, which write a model as PROVIDER/NAME or as NAME."""
+    behind: dict[str, set[str]] = {}
+    for deployment in deployments:
+        model = (deployment.get("litellm_params") or {}).get("model") or deployment["model_name"]
+        behind.setdefault(deployment["model_name"], set()).add(model.split("/", 1)[-1])
+    return {name: own for name, (own, *others) in behind.items() if not others and own != name.split("/", 1)[-1]}
+
+
+def _get_optional(client: Client, path: str) -> dict[str, Any]:
+    """Empty where this LiteLLM has no such route."""
     try:
-        reply = client.get("/keyless/guard")
+        return client.get(path)
     except StatusError as error:
         if error.status == 404:
-            return None
+            return {}
         raise
+
+
+def read_guard(client: Client) -> list[str] | None:
+    """The unpriced models as the collection's request hook knows them, or None if the proxy has no such hook."""
+    reply = _get_optional(client, "/keyless/guard")
     return client.items(reply, "unpriced_models") if reply.get("guard") else None
 
 
@@ -89,4 +111,5 @@ def read_models(client: Client, unpriced: Sequence[str] | None) -> Models:
             groups.setdefault(group, []).append(deployment["model_name"])
     if unpriced is None:
         unpriced = sorted({deployment["model_name"] for deployment in deployments if is_unpriced(deployment)})
-    return Models(sorted(served), unpriced, groups)
+    retiring = retirement.warnings(_get_optional(client, retirement.ROUTE))
+    return Models(sorted(served), unpriced, groups, own_names(deployments), retiring)

@@ -14,7 +14,7 @@ from .wanted import SETTINGS, Wanted
 
 _NEW_KEY = dict.fromkeys(SETTINGS)
 # Set by other tools. A successor without them would escape the limits of its team or owner.
-_INHERITED = ("user_id", "team_id", "organization_id", "project_id", "budget_id", "aliases", "permissions")
+_INHERITED = ("user_id", "team_id", "organization_id", "project_id", "budget_id", "permissions")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Plan:
             "key_alias": self.wanted.alias,
             "blocked": self.after["state"] == "blocked",
             "models": self.after["models"] or [NO_MODELS],
+            "aliases": self.after["model_aliases"],
             **{name: self.after[name] for name in ("allowed_routes", *LIMITS)},
             "metadata": {**self.after["metadata"], MARK: mark},
         }
@@ -63,7 +64,7 @@ class Plan:
         if self.kept is None:
             return {}
         before, stored = self.kept.settings(), self.stored()
-        current = {**self.kept.row, "blocked": before["state"] == "blocked"}
+        current = {**self.kept.row, "blocked": before["state"] == "blocked", "aliases": before["model_aliases"]}
         # Order and spelling do not matter in these.
         current.update(
             {name: stored[name] for name in ("models", "allowed_routes") if before[name] == self.after[name]}
@@ -130,7 +131,9 @@ def plan_alias(wanted: Wanted, found: Sequence[Key]) -> Plan:
     kept = next((key for key in found if key.hash == wanted.hash), None) if wanted.secret else _principal(found)
     source = kept or _principal(found)
     after = {**(source.settings() if source else _NEW_KEY), **wanted.settings, "state": wanted.state, "managed": True}
-    after.update(models=after["models"] or [], metadata=after["metadata"] or {})
+    after.update(
+        models=after["models"] or [], metadata=after["metadata"] or {}, model_aliases=after["model_aliases"] or {}
+    )
     had_default_routes = source and source.mark.get("default_routes") and "allowed_routes" not in wanted.settings
     default_routes = bool(had_default_routes or not after["allowed_routes"])
     if default_routes:

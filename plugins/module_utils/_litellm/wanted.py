@@ -24,6 +24,7 @@ KEY_OPTIONS: dict[str, dict[str, Any]] = {
     "key_file": {"type": "path", "no_log": False},
     "rotate": {"type": "bool", "default": False},
     "models": {"type": "list", "elements": "str"},
+    "model_aliases": {"type": "dict"},
     "allowed_routes": {"type": "list", "elements": "str"},
     "max_budget": {"type": "float"},
     "budget_duration": {"type": "str"},
@@ -33,7 +34,7 @@ KEY_OPTIONS: dict[str, dict[str, Any]] = {
     "max_parallel_requests": {"type": "int"},
     "metadata": {"type": "dict"},
 }
-SETTINGS = ("models", "allowed_routes", *LIMITS, "duration", "metadata")
+SETTINGS = ("models", "model_aliases", "allowed_routes", *LIMITS, "duration", "metadata")
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,9 @@ def _settings(options: Mapping[str, Any], given: Collection[str]) -> dict[str, A
     for route in routes or []:
         if not re.fullmatch(r"/\S+|[a-z_]+_routes", route):
             raise KeylessError(f"allowed_routes: {route!r} is not a route. Write a path, such as /v1/embeddings.")
+    for alias, model in (settings.get("model_aliases") or {}).items():
+        if not isinstance(model, str) or not model.strip():
+            raise KeylessError(f"model_aliases: {alias!r} must lead to the name of one model.")
     if MARK in (settings.get("metadata") or {}):
         raise KeylessError(f"metadata.{MARK} is this module's own. Choose another name.")
     for name in ("models", "allowed_routes"):

@@ -42,6 +42,9 @@ class Endpoint:
         finally:
             connection.close()
 
+    def get_as_master(self, path: str) -> dict[str, Any]:
+        return self.get(path, layout.MASTER_KEY.read_text().strip())
+
 
 def require_free(listen: str, port: int) -> None:
     try:
@@ -61,7 +64,7 @@ def wait_until_ready(endpoint: Endpoint) -> dict[str, Any]:
     while True:
         try:
             if endpoint.get("/health/readiness").get("db") == "connected":
-                return endpoint.get("/keyless/guard", layout.MASTER_KEY.read_text().strip())
+                return endpoint.get_as_master("/keyless/guard")
             problem = "its database is not connected"
         except KeylessError as error:
             problem = str(error)

@@ -29,7 +29,7 @@ def wanted(sandbox: Mapping[str, Any], secrets: Mapping[str, str], found: Survey
         gid=owner[1],
         binds=_binds(sandbox, found),
         limits={limit: sandbox["limits"][limit] for limit in ("memory", "processes", "open_files")},
-        models=sandbox["models"],
+        models=_agent_setup.callable_models(sandbox),
         env={**view.ENVIRONMENT, **setup.env},
         secrets=dict(secrets),
         home_files=setup.home_files,

@@ -51,6 +51,7 @@ def read_host(
     fields = declared_entries(variables, problems)
     for field in fields:
         sandbox = read_sandbox(field, catalog)
+        sandbox["own_names"] = upstream.own_names_for(sandbox["models"]) if upstream else {}
         if sandbox["name"] and any(other["name"] == sandbox["name"] for other in sandboxes):
             field["name"].complain("two sandboxes on this host have that name. Rename one.")
         if sandbox["state"] != "absent":

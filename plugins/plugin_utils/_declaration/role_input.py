@@ -29,7 +29,7 @@ def for_host(
         "gate": host.gate,
         "claude_code": host.claude_code,
         "upstream": {key: upstream[key] for key in ("address", "port", "tls", "certificate_name") if upstream},
-        "key_service": {key: upstream[key] for key in ("key_host", "key_url", "managed") if upstream},
+        "key_service": {key: upstream[key] for key in ("key_host", "key_url", "managed", "own_names") if upstream},
     }
     if has_jails:
         return {

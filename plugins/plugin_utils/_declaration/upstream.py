@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ from .reader import Field
 
 _MANAGED_CERTIFICATE_NAME = "keyless-proxy"
 _host = values.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]*|[0-9A-Fa-f:.]+", "a host name or an address")
+# What the gate lets through in the path of a call in Gemini's format.
+_MODEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*")
+_model_name = values.matching(_MODEL_NAME.pattern, "the provider's name for one model")
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,19 @@ class Upstream:
     key_host: str
     key_url: str
     managed: bool
+    # The provider's name for each model, as far as the inventory tells.
+    own_names: dict[str, str]
     # None where only the running proxy can tell.
     models: list[Model] | None = None
+
+    def own_names_for(self, listed: Sequence[str]) -> dict[str, str]:
+        """Those that one key can answer to. A name leads to one model, and a listed name keeps its meaning."""
+        usable: dict[str, str] = {}
+        for name in listed:
+            own = self.own_names.get(name, name)
+            if own not in listed and own not in usable.values():
+                usable[name] = own
+        return usable
 
 
 def read_upstream(
@@ -38,6 +53,8 @@ def read_upstream(
     chosen = settings["gate_proxy_host"]
     if not settings["gate_proxy_url"].is_empty:
         return _existing(settings, chosen.read(values.line, "localhost"))
+    if not settings["gate_proxy_models"].is_empty:
+        settings["gate_proxy_models"].complain("it is for gate_proxy_url only. Give `model` in keyless_proxy_models.")
     if chosen.is_empty and host not in proxy_hosts and len(proxy_hosts) > 1:
         chosen.complain(f"there are several proxy_hosts. Set it to one of: {', '.join(proxy_hosts)}.")
     default = host if host in proxy_hosts else next(iter(proxy_hosts), None)
@@ -60,6 +77,7 @@ def read_upstream(
         key_host=proxy_host,
         key_url=f"{'https' if proxy.tls else 'http'}://{f'[{local}]' if ':' in local else local}:{proxy.port}",
         managed=True,
+        own_names={model.name: model.model for model in proxy.models if _MODEL_NAME.fullmatch(model.model)},
         models=proxy.models,
     )
 
@@ -79,7 +97,17 @@ def _existing(settings: Field, key_host: str) -> Upstream | None:
         settings["gate_proxy_url"].complain(
             "keys would cross the network unencrypted. Use https, or set gate_proxy_allow_plaintext: true."
         )
-    return Upstream(address, port, tls, certificate_name=address, key_host=key_host, key_url=url, managed=False)
+    models = settings["gate_proxy_models"].decoded()
+    return Upstream(
+        address,
+        port,
+        tls,
+        certificate_name=address,
+        key_host=key_host,
+        key_url=url,
+        managed=False,
+        own_names={str(name): models[name].read(_model_name, str(name)) for name in models.names()},
+    )
 
 
 def _location(value: object) -> tuple[str, str, int, bool]:

@@ -43,6 +43,10 @@ argument_specs:
         description: The master key for O(gate_proxy_url). It is not sent to the gate's host.
         type: raw
         default: ""
+      gate_proxy_models:
+        description:
+          - Maps the names that O(gate_proxy_url) serves to the provider's names, which agents are then told.
+        type: raw
       gate_proxy_certificate:
         description: The certificate, as PEM text, that vouches for O(gate_proxy_url), if the system's store does not.
         type: raw

@@ -28,6 +28,15 @@
     - _gate_registered is failed
     - gate_state == 'present' and not (ansible_check_mode and _gate.key_service.managed)
 
+- name: Say which models of an existing LiteLLM the agents know only by an alias
+  ansible.builtin.debug:
+    msg: >-
+      An agent chooses its tools and context window by a model's name, and this LiteLLM serves some under other names.
+      Add them to gate_proxy_models: {{ _gate_undeclared | items2dict | to_json }}
+  vars:
+    _gate_undeclared: "{{ _gate_registered.own_names | dict2items | rejectattr('key', 'in', _gate.key_service.own_names) }}"
+  when: "'own_names' in _gate_registered and not _gate.key_service.managed and _gate_undeclared | length > 0"
+
 - name: Say that the proxy's keys were left as they are
   ansible.builtin.debug:
     msg: >-

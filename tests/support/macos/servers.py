@@ -56,6 +56,7 @@ def litellm(environment, *words):
                 del rows[hashed]
         replies = {
             "/keyless/guard": {"guard": 1, "unpriced_models": []},
+            "/model/deprecations": {"deprecated": [], "imminent": []},
             "/model/info": {"data": [{"model_name": name} for name in served]},
             "/key/list": {"keys": list(rows.values()), "total_count": len(rows), "total_pages": 1},
             **{f"/key/{verb}": {} for verb in ("generate", "update", "delete")},

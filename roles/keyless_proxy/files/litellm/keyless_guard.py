@@ -248,6 +248,8 @@ def _is_administrator(key: Any) -> bool:
 def judge(request: Any, body: Mapping[str, Any], key: Any, router: Any) -> str | None:
     """Why this key may not make this request, if it may not."""
     models = requested_models(body, request.path_params.get("model_name"), request.query_params.get("model"))
+    # A key's own names for models count as the models that they lead to.
+    models = {(key.aliases or {}).get(name, name) for name in models}
     unpriced = sorted(name for name in models if _has_budget(key) and _is_unpriced(router, name))
     if unpriced:
         return (
