@@ -96,7 +96,8 @@ def declaration_problems(variables):
 
 
 def problems_of(block, modules):
-    example = yaml.safe_load(re.sub(r"\{\{ ansible_host }}", "192.0.2.1", re.sub(r"\{\{ vault_\w+ }}", "key", block)))
+    block = re.sub(r"\{\{ (vault_\w+|lookup\('ansible.builtin.env', '\w+'\)) }}", "key", block)
+    example = yaml.safe_load(re.sub(r"\{\{ ansible_host }}", "192.0.2.1", block))
     if isinstance(example, list):
         return task_problems([task for item in example for task in item.get("tasks", [item])], modules)
     return declaration_problems(example)
