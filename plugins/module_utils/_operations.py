@@ -38,6 +38,8 @@ class Usage:
     memory: int | None
     #: Why it does not run, if something other than the operator stopped it.
     lapse: str = ""
+    #: The last time that a process was killed for want of memory: in words, and as data.
+    memory_kill: tuple[str, dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ import select
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from .. import _files
 from .._bastille import config as bastille
 from .._bastille import kernel
 from .._commands import run
-from .._jails import guard, launcher, links, rules, store, targets
+from .._jails import guard, launcher, links, memory, rules, store, targets
 from .._zfs import datasets
 from . import checks
 from .checks import Boundary, Check
@@ -23,8 +24,7 @@ def boundary(name: str) -> Boundary:
     launch, plan = launcher.load(name), links.require()
     places, is_running = store.places(plan.gate, plan.gate_ports), name in kernel.running()
     closed_devices = [(("read", f"/dev/{device}"), checks.fails_with(["ENOENT"])) for device in ("zfs", "pf", "mem")]
-    # FreeBSD's mmap gives EINVAL when swap cannot be reserved.
-    too_much = (("allocate", launch.limits["swapuse"] + (1 << 20)), checks.fails_with(["ENOMEM", "EINVAL"]))
+    limits = checks.limits([], launch.limits["openfiles"], _limit_faults(launch, is_running))
     inspected = {"the firewall": _firewall_faults(name, plan)}
     if not is_running and (lapse := _files.read_text(store.lapse_record(name))):
         inspected["the watchdog"] = [f"it stopped the jail, because {lapse}"]
@@ -38,7 +38,7 @@ def boundary(name: str) -> Boundary:
         private_paths=[Path("/etc/master.passwd"), store.CONFIG, Path(launch.root).parents[1]],
         own_checks=[
             checks.read_only_mounts([*checks.declared_read_only(launch.declared, places), *launch.guarded], places),
-            checks.limits([too_much], launch.limits["openfiles"], _limit_faults(launch, is_running)),
+            replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],
         staged_checks=lambda stack: list(_network_checks(name, plan, stack)) if is_running else [],
@@ -59,9 +59,9 @@ def _limit_faults(launch: store.Launch, is_running: bool) -> list[str]:
     dataset = datasets.read([top], recursive=False).get(top)
     wanted = {**(launch.limits if is_running else {}), "disk": launch.declared["limits"]["disk"]}
     live = {**(kernel.live_limits() or {}).get(launch.name, {}), "disk": dataset.quota if dataset else 0}
-    return [
-        f"its limit on {what} was raised or removed" for what in wanted if not 0 < live.get(what, 0) <= wanted[what]
-    ]
+    lifted = [what for what in wanted if not 0 < live.get(what, 0) <= wanted[what]]
+    unwatched = [] if memory.is_watched() else [launcher.UNWATCHED]
+    return [*(f"its limit on {what} was raised or removed" for what in lifted), *unwatched]
 
 
 def _network_checks(name: str, plan: links.Plan, stack: ExitStack) -> Iterator[Check]:

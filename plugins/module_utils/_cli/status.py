@@ -49,12 +49,14 @@ def _row(host: Operations, gate: Wanted, name: str, firewall: Sequence[str]) -> 
     state, note = _state(name, settings.state, usage)
     limits, budget = settings.declared["limits"], gate.sandbox(name)["budget"]
     refusals = [each for each in log.recent(name, time.time() - _DAY, firewall) if not each.allowed]
+    kill_note, kill = usage.memory_kill or ("", None)
     return {
         "state": state,
-        "note": note,
+        "note": f"{note} {kill_note}".strip(),
         "address": usage.address or None,
         "disk": {"used": usage.disk, "limit": limits["disk"]},
         "memory": {"used": usage.memory, "limit": limits["memory"]},
+        "last_memory_kill": kill,
         "spend": {"used": None, "limit": budget["usd"], "per": budget["per"]},
         "refusals": len(refusals),
         "last_refusals": [log.as_json(each) for each in refusals[-_REFUSALS_SHOWN:]],

@@ -114,6 +114,18 @@ def allocate(size: int) -> dict[str, Any]:
     return {}
 
 
+def reserve(size: int) -> dict[str, Any]:
+    """Address space of which a little becomes writable, as JavaScript engines ask for it."""
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_ssize_t
+    start = libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, ctypes.c_int64(0))
+    if start == -1 or libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(1 << 17), mmap.PROT_WRITE) != 0:
+        raise OSError(ctypes.get_errno(), "The memory was not granted.")
+    return {}
+
+
 def limits() -> dict[str, Any]:
     groups = ""
     with contextlib.suppress(OSError), open("/proc/self/cgroup", encoding="ascii") as file:
@@ -152,7 +164,7 @@ _ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {
     action.__name__: action
     for action in (
         *(connect, connect_from, datagram, request, write, read, unix_socket),
-        *(processes, privileges, mount, allocate, limits, search),
+        *(processes, privileges, mount, allocate, reserve, limits, search),
     )
 }
 

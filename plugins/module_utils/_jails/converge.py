@@ -19,7 +19,7 @@ from .._commands import run as execute
 from .._errors import KeylessError
 from .._operations import BASELINE
 from .._ownership import require_owner
-from . import bootstrap, images, installation, launcher, links, planning, store, work
+from . import bootstrap, images, installation, launcher, links, memory, planning, store, work
 from .links import OWNER
 from .passes import Pass, Sandbox
 from .planning import Wanted
@@ -146,6 +146,7 @@ def _delete(now: Pass, name: str) -> None:
         jails.converge([Jail(name, "absent", OWNER, force=True)])
         work.release_source(workspace.origin if workspace else None, name)
         _brake.release(name)
+        memory.forget(name)
 
 
 def _has_workspace(now: Pass, sandbox: Sandbox) -> bool:

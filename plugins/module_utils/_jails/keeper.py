@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Sequence
 
@@ -91,8 +92,18 @@ def patrol() -> None:
                 lifecycle.stop(name, config, graceful=False)
 
 
+def _is_ours(name: str) -> bool:
+    return name.startswith(IMAGE_PREFIX) or (store.CONFIG / name).is_dir()
+
+
 def watch() -> None:
-    while True:
+    from . import memory, syscalls
+
+    syscalls.survive_a_shortage()
+    # Apart from the patrol, which can wait for a lock. If either ends, daemon(8) starts both again.
+    memory_watch = threading.Thread(target=memory.Watch(_is_ours, _say).run, daemon=True)
+    memory_watch.start()
+    while memory_watch.is_alive():
         try:
             patrol()
         except (KeylessError, OSError) as error:

@@ -7,7 +7,9 @@ import fcntl
 import os
 import resource
 import subprocess
+import sys
 import termios
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,8 +17,10 @@ from .. import _brake
 from .._agent_setup import SSH_KEY_SECRET
 from .._bastille import kernel
 from .._errors import KeylessError
-from . import guard, links, store, syscalls
+from . import guard, links, memory, store, syscalls
 from .store import Launch
+
+UNWATCHED = "the watchdog does not run, and it enforces the limit on memory"
 
 
 class Session(NamedTuple):
@@ -99,11 +103,12 @@ def started(
     running = kernel.running().get(name)
     if running is None or running.path != launch.root:
         raise KeylessError(f"The jail {name} is not running. Run site.yml, or `keyless start {name}`.")
-    reasons = lapses([launch]).get(name, [])
+    reasons = lapses([launch]).get(name) or ([] if memory.is_watched() else [UNWATCHED])
     if reasons:
         raise KeylessError(f"Nothing starts in {name}, because {'; '.join(reasons)}. Run site.yml.")
     secrets = {variable: value for variable, value in launch.secrets.items() if variable != SSH_KEY_SECRET}
     syscalls.adopt_orphans()
+    began = time.time()
     try:
         # The program is looked for, and the environment takes effect, only after _enter.
         process = subprocess.Popen(
@@ -126,6 +131,8 @@ def started(
         yield Session(process)
     finally:
         syscalls.kill_descendants()
+    if (kill := memory.last_kill(name)) and kill.time >= began:
+        sys.stderr.write(f"keyless: {kill.describe(name)}\n")
 
 
 def _enter(jid: int, launch: Launch) -> None:

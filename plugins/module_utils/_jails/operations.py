@@ -14,7 +14,7 @@ from .._errors import KeylessError
 from .._hostlock import host_lock
 from .._operations import BASELINE, Grant, Usage, declared_grants
 from .._zfs import datasets
-from . import guard, launcher, links, snapshots, store, work
+from . import guard, launcher, links, memory, snapshots, store, work
 
 __all__ = ["grants", "halt", "names", "reset", "resume", "settings", "settle", "snapshots", "usage"]
 
@@ -26,15 +26,17 @@ def names() -> list[str]:
 
 
 def usage(name: str) -> Usage:
-    link, running = links.require().links.get(name), name in kernel.running()
+    link, running = links.require().links.get(name), kernel.running().get(name)
     top = str(bastille.read().dataset(name))
     dataset = datasets.read([top], recursive=False).get(top)
+    kill = memory.last_kill(name)
     return Usage(
-        running,
+        running is not None,
         link.address if link else "",
         dataset.used if dataset else None,
-        kernel.usage(name).get("memoryuse") if running else 0,
+        memory.used(running.jid) if running else 0,
         "" if running else _files.read_text(store.lapse_record(name)) or "",
+        (kill.describe(name), kill._asdict()) if kill else None,
     )
 
 

@@ -35,17 +35,8 @@ class Wanted:
 
 
 def rctl_limits(limits: Mapping[str, int]) -> dict[str, int]:
-    """memoryuse only makes a jail page, and vmemoryuse counts the address space that V8 and the JVM merely reserve.
-
-    swapuse counts the memory that processes have asked to write to, and is what refuses an allocation.
-    It is twice the limit, because a fork counts its parent's memory again.
-    """
-    return {
-        "memoryuse": limits["memory"],
-        "swapuse": 2 * limits["memory"],
-        "maxproc": limits["processes"],
-        "openfiles": limits["open_files"],
-    }
+    """memoryuse only makes a jail page. The watchdog reads that rule, and kills what goes past it."""
+    return {"memoryuse": limits["memory"], "maxproc": limits["processes"], "openfiles": limits["open_files"]}
 
 
 def retired(name: str) -> Jail:

@@ -17,7 +17,7 @@ sys.exit(main())
 """
 # Python as it presents itself on FreeBSD. A mount is read-only where the kernel's table says so.
 INTERPRETER = f"""#!/usr/bin/python3
-import os, platform, sys, types
+import ctypes, os, platform, sys, types
 platform.system, platform.release = lambda: "FreeBSD", lambda: "15.1-RELEASE-p1"
 sys.executable = "{PYTHON}"
 sys.path.append("{LIBRARY}")
@@ -27,6 +27,9 @@ def statvfs(path):
     modes = [row[3] for row in state.read()["mounts"] if row[1] == path]
     return types.SimpleNamespace(f_flag=os.ST_RDONLY if "ro" in modes[-1].split(",") else 0) if modes else real(path)
 os.statvfs = statvfs
+# No process is in a jail here, so the kernel's tables are empty.
+ctypes.CDLL.procctl = ctypes.CDLL.sysctlnametomib = lambda *_arguments: 0
+ctypes.CDLL.sysctl = lambda _libc, _path, _depth, _table, size, *_new: setattr(size._obj, "value", 0) or 0
 sys.argv = [word for word in sys.argv[1:] if word != "-IS"] or ["-"]
 exec(compile(sys.stdin.read() if sys.argv == ["-"] else open(sys.argv[0]).read(), sys.argv[0], "exec"))
 """
