@@ -15,10 +15,19 @@
 
 - name: Check each host's system before any is changed
   hosts: proxy_hosts:workstations:jail_hosts
-  gather_facts: true
-  gather_subset: ["!all", "!min", platform, distribution]
+  gather_facts: false
   tags: [always]
   tasks:
+    - &skip_without_python
+      name: Pass over a host that a dry run found without Python
+      ansible.builtin.meta: end_host
+      when: ansible_check_mode and _host_bootstrap_python.changed | default(false)
+      tags: [always]
+
+    - name: Read the system's name and version
+      ansible.builtin.setup:
+        gather_subset: ["!all", "!min", platform, distribution]
+
     - name: Check what each system can enforce  # noqa: run-once[task]
       keyless.sandbox._check_inventory:
         with_facts: true
@@ -29,6 +38,8 @@
   gather_facts: false
   become: true
   tasks:
+    - *skip_without_python
+
     - name: Stop the sandboxes that lose something
       ansible.builtin.import_role:
         name: keyless.sandbox.workstation_sandbox
@@ -71,6 +82,8 @@
   hosts: jail_hosts
   gather_facts: false
   become: true
+  pre_tasks:
+    - *skip_without_python
   roles:
     - role: keyless.sandbox.host_bootstrap
       tags: [bootstrap]

@@ -7,3 +7,10 @@
   register: _host_bootstrap_python
   changed_when: "'Python is missing' in _host_bootstrap_python.stdout"
   check_mode: false
+
+- name: Say why a dry run ends here
+  ansible.builtin.debug:
+    msg: >-
+      This host has no Python, so a dry run can say no more about it. A real run installs Python, Bastille and Squid,
+      and then sets up every declared sandbox.
+  when: ansible_check_mode and _host_bootstrap_python.changed
