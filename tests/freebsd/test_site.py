@@ -1,5 +1,7 @@
 """site.yml on a real FreeBSD kernel, from a fresh host to teardown. The tests build on one another, in this order."""
 
+import json
+
 import pytest
 
 from tests.freebsd.deployment import JAILS, OUTSIDE, SECRET, WORLD, changes
@@ -14,11 +16,26 @@ print(json.load(u.urlopen(call))["choices"][0]["message"]["content"])
 """
 
 
+def use_memory(site, way):
+    return site.inside(ROUTED, f"exec python3 - {way}", (WORLD / "use_memory.py").read_text())
+
+
 @pytest.fixture(scope="module")
 def watchdog_off(site):
     """So that a test can open the firewall on purpose."""
     signal = "pkill -{} -F /var/run/keyless-watchdog.pid".format
     return lambda is_off: site.host.sh(signal("STOP" if is_off else "CONT"))
+
+
+def test_a_dry_run_on_a_host_without_python_says_so(site):
+    move = "for file in {}/python3*; do [ ! -L $file -a ! -e $file ] || mv $file {}; done".format
+    site.host.sh("mkdir -p /var/tmp/klt-hidden; " + move("/usr/local/bin", "/var/tmp/klt-hidden"))
+    try:
+        output = site.play("site.yml", "--check", "--diff")
+        assert "This host has no Python" in output
+        assert not site.host.succeeds("ls /usr/local/bin/python3*")
+    finally:
+        site.host.sh(move("/var/tmp/klt-hidden", "/usr/local/bin"))
 
 
 def test_a_dry_run_on_a_fresh_host_changes_nothing(site):
@@ -97,11 +114,11 @@ class TestAcrossAReboot:
         assert site.inside(ROUTED, spawn(10)).returncode == 0
         assert "Cannot fork" in site.inside(ROUTED, spawn(30)).stderr
 
-    def test_a_runaway_allocation_fails_and_a_reservation_does_not(self, site):
-        site.output(
-            ROUTED, "python3 -c 'import mmap; mmap.mmap(-1, 64 << 30, mmap.MAP_PRIVATE, 0); bytearray(32 << 20)'"
-        )
-        assert "MemoryError" in site.inside(ROUTED, "python3 -c 'bytearray(512 << 20)'").stderr
+    def test_a_runaway_is_killed_and_a_reservation_is_not(self, site):
+        assert use_memory(site, "reserve").returncode == 0
+        result = use_memory(site, "grow")
+        assert result.returncode == 137
+        assert "its limit is 128M, so the watchdog killed python3" in result.stderr
 
     def test_the_quota_covers_the_workspace(self, site):
         fill = "dd if=/dev/random of=fill bs=1m count={}; status=$?; rm fill; exit $status".format
@@ -120,6 +137,58 @@ class TestAcrossAReboot:
         site.host.module("zfs_snapshot", aggregate=parts, name="baseline", state="rolled_back")
         site.host.sh(f"bastille start {LOOPBACK}")
         assert site.output(LOOPBACK, "cat index.html; ls ~") == "hello"
+
+
+@pytest.mark.parametrize("swap", ["swapon", "swapoff"])
+def test_a_runaway_is_killed_with_and_without_swap_and_status_says_so(site, swap):
+    def last_kill():
+        return json.loads(site.host.run(f"/usr/local/bin/keyless status {ROUTED} --json").stdout)[ROUTED]
+
+    site.host.run(f"{swap} -a")
+    try:
+        if swap == "swapon" and "/dev/" not in site.host.sh("swapinfo"):
+            pytest.skip("this host has no swap")
+        before = last_kill()["last_memory_kill"]
+        assert use_memory(site, "grow").returncode == 137
+        after = last_kill()
+    finally:
+        site.host.run("swapon -a")
+    assert after["last_memory_kill"] != before
+    assert after["last_memory_kill"]["used"] > after["last_memory_kill"]["limit"] == 128 << 20
+    assert (after["state"], "the watchdog killed python3" in after["note"]) == ("running", True)
+
+
+def test_memory_counts_once_if_it_is_shared_and_also_if_it_is_not_resident(site):
+    assert use_memory(site, "share").returncode == 0
+    assert use_memory(site, "grow_unseen").returncode == 137
+    assert use_memory(site, "grow_shared").returncode == 137
+
+
+def test_only_the_largest_process_is_killed(site):
+    script = "cat > /tmp/use.py; sleep 600 & python3 /tmp/use.py grow; echo $?; kill $! && echo spared"
+    assert site.output(ROUTED, script, (WORLD / "use_memory.py").read_text()).split() == ["137", "spared"]
+
+
+def test_nothing_starts_while_no_watchdog_bounds_the_memory(site, watchdog_off):
+    watchdog_off(True)
+    try:
+        site.host.sh("touch -A -1000 /var/run/keyless/memory-heartbeat")
+        assert "the watchdog does not run" in site.inside(ROUTED, "true").stderr
+    finally:
+        watchdog_off(False)
+    site.output(ROUTED, "true")
+
+
+def test_a_jail_with_the_first_releases_limits_gets_the_new_ones_while_it_runs(site):
+    released = {"memoryuse": "128M", "swapuse": "256M", "maxproc": 20, "openfiles": 16384}
+    site.host.module("bastille_jail", name=ROUTED, owner="keyless", limits=released)
+    site.output(ROUTED, "echo kept > /tmp/note")
+    assert "Cannot allocate memory" in use_memory(site, "reserve").stderr
+    jid = site.host.sh(f"jls -j {ROUTED} jid")
+    site.apply("sandboxes")
+    assert use_memory(site, "reserve").returncode == 0
+    assert (site.host.sh(f"jls -j {ROUTED} jid"), site.output(ROUTED, "cat /tmp/note")) == (jid, "kept")
+    assert not site.host.succeeds(f"grep -s swapuse {JAILS}/{ROUTED}/*.conf")
 
 
 def test_run_relays_streams_status_and_a_terminal(site):
