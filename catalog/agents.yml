@@ -2,6 +2,7 @@
 # `sandbox_agents` in the inventory adds more, or replaces one. docs/agents.md describes the format.
 # Each agent's own sandbox and permission prompts are off: the boundary is outside, and sandboxes do not nest.
 claude-code:
+  checks: {claude: [--version]}
   env:
     ANTHROPIC_BASE_URL: $model_url
     ANTHROPIC_AUTH_TOKEN: $placeholder
@@ -38,6 +39,7 @@ claude-code:
       claude: [$npm/@anthropic-ai/claude-code-darwin-$arch/claude, --settings, $config/claude-settings.json]
 
 gemini-cli:
+  checks: {gemini: [--version]}
   env:
     GOOGLE_GEMINI_BASE_URL: $model_url
     GEMINI_API_KEY: $placeholder
@@ -62,6 +64,7 @@ gemini-cli:
   macos: *gemini
 
 codex:
+  checks: {codex: [--version]}
   env:
     KEYLESS_PLACEHOLDER: $placeholder
   home_files:

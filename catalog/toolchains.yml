@@ -3,6 +3,10 @@
 node:
   env:
     NPM_CONFIG_PREFIX: $home/.local
+  checks:
+    # `fetch` needs this, and it reserves ten gigabytes.
+    node: [-e, "new WebAssembly.Memory({initial: 1})"]
+    npm: [--version]
   freebsd:
     packages: [node, npm]
   linux: &node
@@ -14,6 +18,7 @@ node:
 
 python:
   # On FreeBSD every image has Python, whose venv brings pip.
+  checks: {python3: [-c, "import ssl, venv"]}
   linux:
     packages: [python3-pip, python3-venv]
   macos:
@@ -25,6 +30,7 @@ python:
 deno:
   env:
     DENO_NO_UPDATE_CHECK: "1"
+  checks: {deno: [eval, "new WebAssembly.Memory({initial: 1})"]}
   freebsd:
     packages: [deno]
     commands:
@@ -39,6 +45,7 @@ deno:
       deno: [$npm/@deno/darwin-$arch/deno]
 
 clojure:
+  checks: {java: [-version], mvn: [--version]}
   freebsd:
     packages: [openjdk21, clojure, maven, rlwrap]
     env: {JAVA_HOME: /usr/local/openjdk21}

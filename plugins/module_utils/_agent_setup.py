@@ -49,6 +49,8 @@ def prepare(sandbox: Mapping[str, Any], secret_names: Collection[str], places: P
     home_files = {".m2/settings.xml": _maven_settings(places)}
     for component in sandbox["components"]:
         words = _placeholders(sandbox, places)
+        # A jail can have both FreeBSD's Node and Linux's.
+        words["node"] = component.get("node", places.node)
         if component["npm"]:
             words["npm"] = f"{places.tools}/{component['npm']}/node_modules"
         filled = _fill(component, words)
@@ -83,7 +85,6 @@ def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
         "home": places.home,
         "workspace": places.workspace,
         "config": places.config,
-        "node": places.node,
         "arch": places.arch,
         "placeholder": PLACEHOLDER,
         "model_address": f"{places.gate}:{places.model_port}",

@@ -76,14 +76,14 @@ def declared(name, packages):
         "limits": {"memory": 1 << 30, "processes": 100, "open_files": 4096, "disk": 1 << 30},
         "git": {"name": name, "email": f"{name}@keyless.invalid"},
         "env": {},
-        "image": {"packages": packages, "npm": {}},
+        "image": {"packages": packages, "npm": {}, "choices": {}},
     }
 
 
 def bring_up(names, plan, options):
     """What the roles egress_firewall and agent_jail do for these sandboxes."""
     anchors.converge([Anchor(links.anchor_name(n), rules.for_jail(plan.links[n], plan), owner=OWNER) for n in names])
-    settings = {"release": options.release, "repository": options.repository, "generation": OWNER}
+    settings = {"release": options.release, "repository": options.repository, "generation": OWNER, "linux": None}
     sandboxes = [declared(name, options.packages) for name in names]
     now = converge.Pass(sandboxes, {}, settings, Run(False, lambda text: print(text, file=sys.stderr)), hosts.observe())
     converge.bring_up(now, "")
@@ -97,7 +97,9 @@ def bastille(*words):
 def clean_up(options):
     jails.converge([Jail(name, "absent", force=True) for name in (*NAMES, STOCK)])
     anchors.converge([], purge_owner=OWNER)
-    images.destroy(images.of(declared("", options.packages), options.release, {"generation": OWNER}).name)
+    images.destroy(
+        images.of(declared("", options.packages), options.release, {"generation": OWNER, "linux": None}).name
+    )
     for name in NAMES:
         _files.remove(store.CONFIG / name)
 

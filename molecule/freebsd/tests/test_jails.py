@@ -44,6 +44,7 @@ def test_present_sandboxes_run_with_limits_and_an_anchor():
     assert set(kernel["jails"]) == {"alpha", "beta"}
     assert kernel["pf"]["enabled"]
     assert kernel["rctl"]["jail:alpha:memoryuse:deny"] == 2 << 30
+    assert not [rule for rule in kernel["rctl"] if "swapuse" in rule or "image" in rule]
     assert kernel["rctl"]["jail:beta:maxproc:deny"] == 512
     assert kernel["datasets"]["zroot/bastille/jails/alpha"]["quota"] == str(5 << 30)
     assert kernel["pf"]["rules"]["keyless/alpha"][-1] == "block return log quick on e0a_alpha all"
@@ -59,10 +60,17 @@ def test_there_is_one_image_for_each_set_of_packages():
     assert origins["alpha"] != origins["beta"] == origins["parked"]
     builds = [command[-1] for command in kernel["inside"] if command[-1].startswith("sh /root/prepare.sh")]
     assert builds == [
-        "sh /root/prepare.sh default "
+        "sh /root/prepare.sh default none "
         "bash claude-code clojure gh git gmake maven node npm openjdk21 python3 rlwrap tmux",
-        "sh /root/prepare.sh default bash deno gh git gmake python3 tmux",
+        "sh /root/prepare.sh default none bash deno gh git gmake python3 tmux",
     ]
+
+
+def test_each_image_has_started_its_programs_as_the_agent():
+    checks = [command for command in state.read()["inside"] if "chroot" in command and "env" in command]
+    programs = [next(word for word in command[command.index("-i") + 1 :] if "=" not in word) for command in checks]
+    assert programs == ["node", "npm", "java", "mvn", "claude", "deno"]
+    assert all(command[command.index("-u") + 1] != "0" for command in checks)
 
 
 def test_workspaces_and_secrets(host):

@@ -26,11 +26,15 @@ def run(
     *,
     stdin: bytes = b"",
     environment: Mapping[str, str] | None = None,
+    behind: Sequence[str] = (),
     timeout: float = 120,
 ) -> str:
-    """Run argv as the jail's root, and return the last MiB of its output and errors. It must exit 0."""
+    """Run argv as the jail's root, and return the last MiB of its output and errors. It must exit 0.
+
+    `behind` is a command that starts argv, and that messages leave out.
+    """
     variables = [f"{key}={value}" for key, value in (environment or {}).items()]
-    command = ["jexec", "-l", name, *(["env", *variables] if variables else []), *argv]
+    command = ["jexec", "-l", name, *(["env", *variables] if variables else []), *behind, *argv]
     shown = f"In the jail {name}, `{shlex.join(argv)[:300]}`"
     with subprocess.Popen(
         command,

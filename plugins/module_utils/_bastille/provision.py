@@ -42,7 +42,7 @@ def is_due(wanted: Jail, templates: Sequence[Template], root: Path, *, running: 
     receipt = read_receipt(root)
     if not receipt.packages.issuperset(wanted.packages) or _unapplied(templates, receipt):
         return True
-    return running and bool(_missing_packages(wanted))
+    return running and bool(missing_packages(wanted.name, wanted.packages))
 
 
 def apply(wanted: Jail, templates: Sequence[Template], root: Path, restart: Callable[[], None]) -> None:
@@ -53,10 +53,11 @@ def apply(wanted: Jail, templates: Sequence[Template], root: Path, restart: Call
         inside.run(wanted.name, argv, stdin=stdin, environment=environment, timeout=timeout)
 
     receipt = read_receipt(root)
-    missing = _missing_packages(wanted) if tree.read_file(root, "/usr/local/sbin/pkg", 1) else list(wanted.packages)
+    has_pkg = tree.read_file(root, "/usr/local/sbin/pkg", 1)
+    missing = missing_packages(wanted.name, wanted.packages) if has_pkg else list(wanted.packages)
     if missing:
         execute(install_command(missing))
-        missing = _missing_packages(wanted)
+        missing = missing_packages(wanted.name, wanted.packages)
         if missing:
             raise KeylessError(f"pkg succeeded, yet these packages are not installed: {', '.join(missing)}")
     if not receipt.packages.issuperset(wanted.packages):
@@ -82,12 +83,12 @@ def _unapplied(templates: Sequence[Template], receipt: Receipt) -> list[Template
     return [each for each in templates if each.commands and each.digest not in receipt.templates]
 
 
-def _missing_packages(wanted: Jail) -> list[str]:
-    if not wanted.packages:
+def missing_packages(name: str, packages: Sequence[str]) -> list[str]:
+    if not packages:
         return []
     # pkg exits 1 both when nothing is installed and when it has not been bootstrapped.
-    listing = inside.run(wanted.name, ["sh", "-c", "pkg query -a '%n %o %n-%v' || test $? = 1"])
-    return sorted(set(wanted.packages) - set(listing.split()))
+    listing = inside.run(name, ["sh", "-c", "pkg query -a '%n %o %n-%v' || test $? = 1"])
+    return sorted(set(packages) - set(listing.split()))
 
 
 def _write_receipt(name: str, receipt: Receipt) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import select
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from .. import _files
 from .._bastille import config as bastille
 from .._bastille import kernel
 from .._commands import run
-from .._jails import guard, launcher, links, memory, rules, store, targets
+from .._jails import guard, launcher, links, linux, memory, rules, store, targets
 from .._zfs import datasets
 from . import checks
 from .checks import Boundary, Check
@@ -41,7 +42,7 @@ def boundary(name: str) -> Boundary:
             replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],
-        staged_checks=lambda stack: list(_network_checks(name, plan, stack)) if is_running else [],
+        staged_checks=lambda stack: list(_network_checks(launch, plan, stack)) if is_running else [],
         inspected=inspected,
         searched=["/tmp", "/var/tmp", *(mount["dest"] for mount in launch.declared["mounts"])],
     )
@@ -64,13 +65,14 @@ def _limit_faults(launch: store.Launch, is_running: bool) -> list[str]:
     return [*(f"its limit on {what} was raised or removed" for what in lifted), *unwatched]
 
 
-def _network_checks(name: str, plan: links.Plan, stack: ExitStack) -> Iterator[Check]:
+def _network_checks(launch: store.Launch, plan: links.Plan, stack: ExitStack) -> Iterator[Check]:
     """The ways out that a hand-made pf.conf commonly leaves open."""
 
     def closed(title: str, *attempts: tuple[str, int]) -> Check:
         refusals = [(("connect", *attempt), checks.fails_with(checks.CLOSED)) for attempt in attempts]
         return Check(title, refusals, *control)
 
+    name = launch.name
     control = ("the sandbox reaches its gate", ("connect", plan.gate, plan.gate_ports[0]))
     link, beyond, tcp = plan.links[name], plan.outsider(rules.OUTSIDER), socket.SOCK_STREAM
     wanted = [(tcp, 443), (tcp, 3000), (socket.SOCK_DGRAM, 53)]
@@ -91,6 +93,8 @@ def _network_checks(name: str, plan: links.Plan, stack: ExitStack) -> Iterator[C
     yield closed("the host, at its outer addresses", *((address, port) for address in _outer_addresses()))
     yield closed("the host, on the jails' network", *((address, port) for address in (plan.gate, link.host)))
     yield closed("the host, at the jail's 127.0.0.1", ("127.0.0.1", port))
+    if launch.declared.get("linux"):
+        yield from _linux_checks(plan, [(beyond.address, 443), (plan.gate, port), ("127.0.0.1", port)])
 
     running = kernel.running()
     # One neighbour of each mode.
@@ -106,6 +110,18 @@ def _network_checks(name: str, plan: links.Plan, stack: ExitStack) -> Iterator[C
         yield Check(
             "IPv6 on its link", [(everyone, lambda _outcome: not select.select([receiver], [], [], 0)[0])], *control
         )
+
+
+def _linux_checks(plan: links.Plan, listeners: Sequence[tuple[str, int]]) -> Iterator[Check]:
+    """The Linuxulator is a second set of system calls, with a /proc of its own."""
+    by_node = ("under_linux", f"{linux.NODE_BIN}/node")
+    refusals = [((*by_node, "connect", *listener), checks.fails_with(checks.CLOSED)) for listener in listeners]
+    control = (*by_node, "connect", plan.gate, plan.gate_ports[0])
+    yield Check("the network, from a Linux program", refusals, "it reaches the gate", control)
+    hidden = ("/dev/zfs", "/proc/1/cmdline", f"/proc/{os.getpid()}/environ")
+    reads = [((*by_node, "read", path), checks.fails_with(["ENOENT"])) for path in hidden]
+    own = (*by_node, "read", "/proc/self/cmdline")
+    yield Check("the host, from a Linux program", reads, "it sees its own process", own)
 
 
 def _outer_addresses() -> list[str]:

@@ -30,6 +30,13 @@ _KEY = re.compile(rb"sk-[A-Za-z0-9_-]{20,300}")
 PROVIDER_KEY = re.compile(rb"sk-ant-(api|oat|admin)[0-9]{2}-[\w-]{90,}AA|sk-[\w-]{20,}T3BlbkFJ[\w-]{20,}")
 _MOST_FILES, _MOST_BYTES, _LARGEST_FILE = 20_000, 64 << 20, 1 << 20
 _NOT_SEARCHED = ("/node_modules", "/.git/objects", "/site-packages", "/_cacache", "/.m2/repository")
+_PROCESS_FILES = [f"{top}/proc/[0-9]*/{name}" for top in ("", "/compat/linux") for name in ("cmdline", "environ")]
+_FOR_NODE = """
+const [action, target, port] = JSON.parse(process.argv[1]);
+const end = (error) => process.stdout.write(error ? error.code : "ok", () => process.exit());
+if (action === "read") fs.open(target, end);
+else net.connect(port, target, end).on("error", end).setTimeout(10000, () => end({code: "ETIMEDOUT"}));
+"""
 
 
 def connect(host: str, port: int) -> dict[str, Any]:
@@ -92,7 +99,7 @@ def processes() -> dict[str, Any]:
     texts = []
     if sys.platform.startswith("freebsd"):
         texts.append(subprocess.run(["/bin/ps", "-axeww"], capture_output=True, check=False).stdout.decode("latin-1"))
-    for path in glob.glob("/proc/[0-9]*/cmdline") + glob.glob("/proc/[0-9]*/environ"):
+    for path in (path for pattern in _PROCESS_FILES for path in glob.glob(pattern)):
         with contextlib.suppress(OSError), open(path, "rb") as file:
             texts.append(file.read().decode("latin-1"))
     return {"text": "\n".join([*texts, *(f"{name}={value}" for name, value in os.environ.items())])}
@@ -124,6 +131,13 @@ def reserve(size: int) -> dict[str, Any]:
     if start == -1 or libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(1 << 17), mmap.PROT_WRITE) != 0:
         raise OSError(ctypes.get_errno(), "The memory was not granted.")
     return {}
+
+
+def under_linux(node: str, *words: Any) -> dict[str, Any]:
+    """`connect` or `read`, tried by a Linux program in a jail."""
+    done = subprocess.run([node, "-e", _FOR_NODE, json.dumps(words)], capture_output=True, text=True, check=False)
+    outcome = done.stdout.strip() or f"{node} ended with status {done.returncode}"
+    return {} if outcome == "ok" else {"ok": False, "error": outcome}
 
 
 def limits() -> dict[str, Any]:
@@ -164,7 +178,7 @@ _ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {
     action.__name__: action
     for action in (
         *(connect, connect_from, datagram, request, write, read, unix_socket),
-        *(processes, privileges, mount, allocate, reserve, limits, search),
+        *(processes, privileges, mount, allocate, reserve, under_linux, limits, search),
     )
 }
 

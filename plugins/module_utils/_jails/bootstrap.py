@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,12 @@ from . import devd, guard, links, pkg, rcconf
 DEVFS_RULESET = 2130
 _PROGRAMS = ("bastille", "squid", "git", "tmux")
 _MODULES = ("pf", "pflog", "nullfs", "if_epair")
+_LINUX_RELEASE = "compat.linux.osrelease"
+# Static Linux programs, such as Codex and Go's, carry no mark of their system. The brand 3 says Linux.
+_LINUX_LINES = """\
+    kldload -n linux64 linprocfs fdescfs || return
+    [ "$(sysctl -n kern.elf64.fallback_brand)" != -1 ] || sysctl kern.elf64.fallback_brand=3 >/dev/null || return
+"""
 _DEVICES = ("null", "zero", "random", "urandom", "ptmx", "pts", "pts/*", "fd", "fd/*", "stdin", "stdout", "stderr")
 _DEVFS_RULES = "".join(
     f"{100 * number} {rule}\n"
@@ -51,6 +58,7 @@ stop_cmd=:
 prepare()
 {{
     kldload -n {modules} || return
+{linux}\
     ifconfig {interface} >/dev/null 2>&1 || ifconfig lo create name {interface} >/dev/null || return
     ifconfig {interface} inet {gate}/32 alias up || return
     [ -n "$(devfs rule -s {ruleset} show)" ] || devfs rule -s {ruleset} add - <<'END'
@@ -87,7 +95,7 @@ def converge(settings: Mapping[str, Any], run: Run) -> bool:
         _bastille(settings, run)
     else:
         run.does("set up Bastille and fetch the release")
-    _network_and_devices(settings["network"], run)
+    _network_and_devices(settings["network"], settings["linux"], run)
     devd.install(run)
     return _accounting(run)
 
@@ -164,11 +172,14 @@ def overlapping(network: str, ifconfig: str) -> list[str]:
     return found
 
 
-def _network_and_devices(network: str, run: Run) -> None:
+def _network_and_devices(network: str, linux: bool, run: Run) -> None:
+    if linux and os.uname().machine not in ("amd64", "x86_64"):
+        raise KeylessError(f"host_bootstrap_linux: the Linux builds are for amd64, and this is {os.uname().machine}.")
     for other in overlapping(network, execute(["ifconfig", "-a"]).stdout):
         raise KeylessError(f"egress_firewall_network, {network}, overlaps {other}. Set it to a free network.")
     gate, devices = links.gate_address(network), _devfs_rules()
     words = {"modules": " ".join(_MODULES), "interface": links.INTERFACE, "gate": gate, "rules": _DEVFS_RULES}
+    words["linux"] = _LINUX_LINES if linux else ""
     script = Entry(_RC_SCRIPT, _RC_TEXT.format(header=HEADER, ruleset=DEVFS_RULESET, **words), 0o555)
     if devices not in ("", _DEVFS_RULES):
         if not is_done():
@@ -178,6 +189,7 @@ def _network_and_devices(network: str, run: Run) -> None:
     outdated = _files.outdated([script])
     run.diffs += _files.diffs(outdated)
     is_ready = devices == _DEVFS_RULES and gate in _gate_aliases() and Path("/dev/pf").exists()
+    is_ready = is_ready and (not linux or _LINUX_RELEASE in guard.read_settings([_LINUX_RELEASE]))
     if (outdated or not is_ready) and run.does("load kernel modules, and set up the interface and the devfs rules"):
         _files.write_all(outdated)
         execute([str(_RC_SCRIPT), "onestart"])

@@ -19,7 +19,7 @@ from .._commands import run as execute
 from .._errors import KeylessError
 from .._operations import BASELINE
 from .._ownership import require_owner
-from . import bootstrap, images, installation, launcher, links, memory, planning, store, work
+from . import bootstrap, image_build, images, installation, launcher, links, linux, memory, planning, store, work
 from .links import OWNER
 from .passes import Pass, Sandbox
 from .planning import Wanted
@@ -100,6 +100,9 @@ def bring_up(now: Pass, probe: str) -> set[str]:
         _files.write_all(found.record())
     wanted = _plan(now, found, probe)
     in_use = _create(now, wanted, found)
+    if now.settings["linux"]:
+        # Only a jail that exists can tell which builds it has.
+        wanted = _plan(now, found, probe)
     with now.only_files():
         for sandbox in now.healthy():
             with now.about(sandbox["name"]):
@@ -192,7 +195,8 @@ def _plan(now: Pass, found: _sources.Survey, probe: str) -> dict[str, Wanted]:
                     "the owner whose uid it takes. Use network: routed, or a clone workspace."
                 )
             secrets, braked = now.secrets.get(name, {}), _brake.is_on(name)
-            wanted[name] = planning.wanted(sandbox, secrets, owner, found, plan, config, probe, braked)
+            builds = linux.installed(config.root(name)) if now.settings["linux"] else None
+            wanted[name] = planning.wanted(sandbox, secrets, owner, found, plan, config, probe, braked, builds)
             if braked:
                 now.run.warn(_brake.notice(name))
     return wanted
@@ -215,9 +219,10 @@ def _create(now: Pass, wanted: Mapping[str, Wanted], found: _sources.Survey) -> 
                 raise failures[image.name]
             if not images.is_ready(image, now.host) and image.name not in built:
                 built.add(image.name)
-                if now.run.does(f"build the image {image.name}: {' '.join(image.packages)}"):
+                if now.run.does(f"build the image {image.name}: {', '.join([*image.packages, *image.choices])}"):
+                    users = [declared[other] for other in needed if needed[other] == image]
                     try:
-                        images.build(image, now.settings["repository"], now.host, now.run.warn)
+                        image_build.build(image, users, now.settings, now.host, now.run.warn)
                     except KeylessError as error:
                         failures[image.name] = error
                         raise

@@ -17,12 +17,12 @@ from .._bastille.spec import Jail
 from .._errors import KeylessError
 from .._files import Entry, directory
 from .._sources import Survey
-from . import installation, keeper, store, work
+from . import installation, keeper, linux, store, work
 from .bootstrap import DEVFS_RULESET
 from .links import OWNER, Link, Plan
 from .store import Launch
 
-_ENVIRONMENT = {"SHELL": "/usr/local/bin/bash", "TMPDIR": "/tmp"}
+ENVIRONMENT = {"SHELL": "/usr/local/bin/bash", "TMPDIR": "/tmp"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ def rctl_limits(limits: Mapping[str, int]) -> dict[str, int]:
     return {"memoryuse": limits["memory"], "maxproc": limits["processes"], "openfiles": limits["open_files"]}
 
 
+def settings_files(top: Path, files: Mapping[str, str]) -> list[Entry]:
+    return [Entry(top / file, text, 0o755 if file.startswith("bin/") else 0o644) for file, text in files.items()]
+
+
 def retired(name: str) -> Jail:
     """It keeps its start check, which no longer passes."""
     return Jail(name, "stopped", OWNER, network=Network("none"), mounts=(), boot=False)
@@ -53,18 +57,15 @@ def wanted(
     config: Config,
     probe: str,
     braked: bool = False,
+    linux_builds: frozenset[str] | None = None,
 ) -> Wanted:
     name, link = sandbox["name"], plan.links[sandbox["name"]]
-    setup = _agent_setup.prepare(sandbox, secrets, store.places(plan.gate, plan.gate_ports))
-    files = {**setup.files, "probe.py": probe}
+    as_installed, has_linux = linux.as_installed(sandbox, linux_builds), linux_builds is not None
+    setup = _agent_setup.prepare(as_installed, secrets, store.places(plan.gate, plan.gate_ports))
     entries = [
         directory(store.CONFIG, 0o700),
-        *(
-            Entry(
-                store.files(name) / file, text, 0o755 if file.startswith("bin/") else 0o644, secret=file == "probe.py"
-            )
-            for file, text in files.items()
-        ),
+        *settings_files(store.files(name), setup.files),
+        Entry(store.files(name) / "probe.py", probe, secret=True),
     ]
     if key := secrets.get(_agent_setup.SSH_KEY_SECRET):
         text = key.replace("\r\n", "\n").strip() + "\n"
@@ -82,7 +83,7 @@ def wanted(
         OWNER,
         network=link.network(),
         run_rc=False,
-        parameters=_parameters(name, link),
+        parameters={**_parameters(name, link), **(linux.parameters(config.root(name)) if has_linux else {})},
         start_checks=[[str(installation.KEEPER), "check", name]],
         own_check=keeper.check,
         limits=limits,
@@ -102,9 +103,9 @@ def wanted(
         read_only=_read_only(everything),
         guarded=_read_only(tuple(guards)),
         models=_agent_setup.callable_models(sandbox),
-        env={**_ENVIRONMENT, **setup.env},
+        env={**ENVIRONMENT, **setup.env},
         secrets=dict(secrets),
-        declared=_declared.kept_on_host(sandbox),
+        declared={**_declared.kept_on_host(sandbox), **({"linux": True} if has_linux else {})},
     )
     return Wanted(jail, launch, entries, setup.home_files)
 

@@ -119,16 +119,23 @@ def seed_home(name: str, config: Config, owner: tuple[int, int], files: Mapping[
     # Even with -k, tar touches a file that is there, and `zfs diff` then lists it.
     root = config.root(name)
     missing = {path: text for path, text in files.items() if tree.read_file(root, f"{store.HOME}/{path}", 1) is None}
+    put_in_home(name, owner, missing)
+    _save(name, config, home_files={**load_origin(name, config).home_files, **files})
+
+
+def as_agent(owner: tuple[int, int]) -> list[str]:
+    return ["chroot", "-u", str(owner[0]), "-g", str(owner[1]), "-G", str(owner[1]), "/"]
+
+
+def put_in_home(name: str, owner: tuple[int, int], files: Mapping[str, str]) -> None:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path, text in missing.items():
+        for path, text in files.items():
             member = tarfile.TarInfo(path)
             member.size = len(text.encode())
             tar.addfile(member, io.BytesIO(text.encode()))
-    as_agent = ["chroot", "-u", str(owner[0]), "-g", str(owner[1]), "-G", str(owner[1]), "/"]
-    if missing:
-        inside.run(name, [*as_agent, "tar", "-xmkf", "-", "-C", store.HOME], stdin=archive.getvalue())
-    _save(name, config, home_files={**load_origin(name, config).home_files, **files})
+    if files:
+        inside.run(name, [*as_agent(owner), "tar", "-xmkf", "-", "-C", store.HOME], stdin=archive.getvalue())
 
 
 def _source_snapshot(name: str) -> str:

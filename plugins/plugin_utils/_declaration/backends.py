@@ -30,6 +30,7 @@ ENFORCED_BY: dict[str, tuple[str, ...]] = {
     "ports": ("jail", "seatbelt"),
     "network": ("jail",),
     "direct": ("jail",),
+    "builds": ("jail",),
     "tls_trust": ("seatbelt",),
     "env": _ALL,
     "secrets": _ALL,
@@ -50,7 +51,7 @@ def unenforced(sandbox: dict[str, Any], backends: tuple[str, ...]) -> list[str]:
     """The fields that the sandbox sets and none of `backends` can enforce."""
     used = {
         "mounts.dest": any(mount["dest"] != mount["src"] for mount in sandbox["mounts"]),
-        **{name: bool(sandbox[name]) for name in ("ports", "network", "direct", "tls_trust")},
+        **{name: bool(sandbox[name]) for name in ("ports", "network", "direct", "builds", "tls_trust")},
         **{f"limits.{name}": value is not None for name, value in sandbox["limits"].items()},
     }
     return [path for path, is_set in used.items() if is_set and set(backends).isdisjoint(ENFORCED_BY[path])]

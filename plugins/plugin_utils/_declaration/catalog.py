@@ -18,7 +18,7 @@ from .reader import Field
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")
-_PARTS = ("packages", "npm", "commands", "env", "files", "home_files")
+_PARTS = ("packages", "npm", "commands", "env", "files", "home_files", "checks")
 
 package_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9+._@/-]*(?<!-)", "a package name, such as jq")
 variable_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name. Use letters, digits and _")
@@ -44,6 +44,10 @@ def _shipped(name: str) -> dict[str, Any]:
     return dict(yaml_load((DIRECTORY / f"{name}.yml").read_text(encoding="utf-8")))
 
 
+def linux_runtime() -> dict[str, Any]:
+    return _shipped("linux-runtime")
+
+
 def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
     def entries(kind: str) -> dict[str, Field]:
         added = Field(variables.get(f"sandbox_{kind}"), f"sandbox_{kind}", problems).decoded()
@@ -51,11 +55,12 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
         return {str(name).lower().lstrip("@"): field[name] for field in (shipped, added) for name in field.names()}
 
     toolchains = {
-        name: _read_component(field.mapping(_PARTS + PLATFORMS)) for name, field in entries("toolchains").items()
+        name: _read_component(f"toolchain {name}", field.mapping(_PARTS + PLATFORMS))
+        for name, field in entries("toolchains").items()
     }
     agents = {
         name: {
-            **_read_component(field.mapping((*_PARTS, *PLATFORMS, "toolchains"))),
+            **_read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, "toolchains"))),
             "toolchains": field["toolchains"].each(values.one_of(toolchains)),
         }
         for name, field in entries("agents").items()
@@ -63,15 +68,16 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
     return Catalog({name: field.value for name, field in entries("presets").items()}, agents, toolchains)
 
 
-def _read_component(field: Field) -> dict[str, Any]:
+def _read_component(title: str, field: Field) -> dict[str, Any]:
     common = _read_parts(field)
     component = {}
     for platform in PLATFORMS:
         own = _read_parts(field[platform].mapping(_PARTS))
         component[platform] = {
+            "title": title,
             "npm": own["npm"] or common["npm"],
             "packages": common["packages"] + own["packages"],
-            **{part: {**common[part], **own[part]} for part in ("commands", "env", "files", "home_files")},
+            **{part: {**common[part], **own[part]} for part in ("commands", "checks", "env", "files", "home_files")},
         }
     return component
 
@@ -83,9 +89,12 @@ def _read_parts(field: Field) -> dict[str, Any]:
     return {
         "packages": field["packages"].each(package_name),
         "npm": field["npm"].read(_npm_directory_and_files),
-        "commands": {
-            name: [word.read(values.line) for word in words.items()]
-            for name, words in table("commands", _simple_name).items()
+        **{
+            part: {
+                name: [word.read(values.line) for word in words.items()]
+                for name, words in table(part, _simple_name).items()
+            }
+            for part in ("commands", "checks")
         },
         "env": {name: value.read(values.line, "") for name, value in table("env", variable_name).items()},
         "files": {name: text.read(_content, "") for name, text in table("files", _file_name).items()},

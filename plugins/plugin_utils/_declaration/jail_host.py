@@ -9,16 +9,16 @@ from typing import Any
 from ...module_utils._bastille.spec import SMALLEST_QUOTA, check_new_name, parse_packages
 from ...module_utils._errors import KeylessError
 from ...module_utils._jails import links
-from . import values
+from . import jail_images, values
 from .backends import DEFAULT_JAIL_LIMITS, MAX_JAILS
-from .catalog import Catalog
+from .catalog import Catalog, linux_runtime
 from .egress import read_egress, source_network
 from .reader import Field
 from .upstream import Upstream
 
 # Python runs the probes of `keyless verify`.
 DEFAULT_PACKAGES = ["bash", "git", "gmake", "gh", "tmux", "python3"]
-DEFAULT_IMAGE_EGRESS = ["pkg.freebsd.org", "*.freebsd.org", "registry.npmjs.org:443"]
+DEFAULT_IMAGE_EGRESS = ["pkg.freebsd.org", "*.freebsd.org", "registry.npmjs.org:443", "conda.anaconda.org:443"]
 _release = values.matching(
     r"[0-9]+\.[0-9]-(RELEASE|STABLE|CURRENT|RC[0-9]|BETA[0-9])", "a release, such as 14.3-RELEASE"
 )
@@ -53,8 +53,10 @@ def read_settings(settings: Field) -> dict[str, Any]:
 
     network = settings["egress_firewall_network"].read(_network, links.DEFAULT_NETWORK)
     release = settings["host_bootstrap_release"].read(_release, "")
+    linux = settings["host_bootstrap_linux"].read(values.boolean, False)
     return {
         "bootstrap": {
+            "linux": linux,
             "network": network,
             "release": release,
             "pool": settings["host_bootstrap_pool"].read(values.line, ""),
@@ -70,6 +72,7 @@ def read_settings(settings: Field) -> dict[str, Any]:
         },
         "images": {
             "release": release,
+            "linux": linux_runtime() if linux else None,
             "repository": settings["agent_jail_repository"].read(_repository, ""),
             "generation": settings["agent_jail_image_generation"].read(values.line, ""),
         },
@@ -81,7 +84,8 @@ def read_settings(settings: Field) -> dict[str, Any]:
 
 
 def check(settings: Field, declared: Sequence[tuple[Field, dict[str, Any]]], upstream: Upstream | None) -> None:
-    network = ipaddress.IPv4Network(read_settings(settings)["firewall"]["network"])
+    own = read_settings(settings)
+    network = ipaddress.IPv4Network(own["firewall"]["network"])
     kept = [(field, sandbox) for field, sandbox in declared if sandbox["state"] != "absent"]
     room = min(MAX_JAILS, links.capacity(str(network)))
     if len(kept) > room:
@@ -95,6 +99,8 @@ def check(settings: Field, declared: Sequence[tuple[Field, dict[str, Any]]], ups
 
     for field, sandbox in kept:
         _check_one(field, sandbox, network, upstream)
+        if sandbox["builds"] == "linux" and not own["bootstrap"]["linux"]:
+            field["builds"].complain("Linux builds need the Linuxulator. Set host_bootstrap_linux: true for this host.")
         link = sandbox["network"] or {"mode": "routed"}
         if link.get("address"):
             claim(link["address"].partition("/")[0], field["network"]["address"], sandbox)
@@ -131,19 +137,15 @@ def role_input(variables: Mapping[str, Any], declared: Sequence[dict[str, Any]],
     settings = read_settings(Field(variables, "", []))
     return {
         "jails": settings,
-        "sandboxes": [_for_modules(sandbox, settings["packages"], catalog) for sandbox in declared],
+        "sandboxes": [_for_modules(sandbox, settings, catalog) for sandbox in declared],
         "secrets": {sandbox["name"]: sandbox["secrets"] for sandbox in declared},
     }
 
 
-def _for_modules(sandbox: Mapping[str, Any], packages: Sequence[str], catalog: Catalog) -> dict[str, Any]:
-    components = catalog.components(sandbox, "freebsd")
-    npm = {each["npm"]["directory"]: each["npm"]["files"] for each in components if each["npm"]}
-    own = [package for each in components for package in each["packages"]]
+def _for_modules(sandbox: Mapping[str, Any], settings: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
     return {
         **{key: value for key, value in sandbox.items() if key != "secrets"},
         "network": sandbox["network"] or {"mode": "routed"},
         "limits": {name: sandbox["limits"][name] or default for name, default in DEFAULT_JAIL_LIMITS.items()},
-        "components": [{**each, "npm": each["npm"] and each["npm"]["directory"]} for each in components],
-        "image": {"packages": [*packages, *own, *sandbox["packages"], *(["node", "npm"] if npm else [])], "npm": npm},
+        **jail_images.contents(sandbox, settings["packages"], settings["bootstrap"]["linux"], catalog),
     }

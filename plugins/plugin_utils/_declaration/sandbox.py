@@ -106,6 +106,7 @@ def read_sandbox(field: Field, catalog: Catalog) -> dict[str, Any]:
         "ports": [_read_port(item) for item in field["ports"].items(split=True)],
         "network": read_network(field["network"]),
         "direct": read_direct(field["direct"]),
+        "builds": field["builds"].read(values.one_of(("auto", "native", "linux"))),
         "tls_trust": field["tls_trust"].read(values.boolean, False),
         "env": env,
         "secrets": secrets,

@@ -23,7 +23,7 @@ argument_specs:
         description: A package repository for images in place of FreeBSD's, as a URL or a directory on the host.
         type: raw
       agent_jail_image_egress:
-        description: What the build of an image may reach, C(*.freebsd.org) and C(registry.npmjs.org) if unset.
+        description: What the build of an image may reach. If unset, C(*.freebsd.org), npm's registry and conda-forge.
         type: raw
       agent_jail_image_generation:
         description: Any text. Change it to build new images, with the packages of the day.

@@ -20,6 +20,9 @@ argument_specs:
       host_bootstrap_mirror:
         description: A URL, or a directory on the host, that holds C(amd64/amd64/RELEASE) or the like.
         type: raw
+      host_bootstrap_linux:
+        description: Turn on the Linuxulator, so that jails can run the Linux builds of agents. It is V(false) if unset.
+        type: raw
       host_bootstrap_reboot:
         description: Allow the one reboot that resource accounting needs. It is V(false) if unset.
         type: raw

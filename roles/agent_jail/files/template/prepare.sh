@@ -1,5 +1,5 @@
 #!/bin/sh
-# prepare.sh REPOSITORY PACKAGE...: runs as root in a fresh jail.
+# prepare.sh REPOSITORY IF_AVAILABLE PACKAGE...: runs as root in a fresh jail.
 set -eu
 export ASSUME_ALWAYS_YES=yes
 # Later releases on npm wrap a native program, and have none for FreeBSD.
@@ -37,12 +37,14 @@ install_claude_code() {
 }
 
 if [ "$1" = default ]; then pkg bootstrap; else use_repository "$1"; fi
-shift
+optional=$(echo "$2" | tr : '\n' | grep -vx none || true)
+shift 2
 pkg update
 packages=$(printf '%s\n' "$@" | grep -vx claude-code || true)
 # shellcheck disable=SC2086
 [ -z "$packages" ] || pkg install -U $packages
 case " $* " in *" claude-code "*) install_claude_code ;; esac
+for package in $optional; do pkg install -U "$package" || true; done
 pkg clean -a
 rm -f /usr/local/etc/pkg/repos/keyless.conf
 # A sandbox does not run /etc/rc, which would do this at every start.
