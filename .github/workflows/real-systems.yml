@@ -33,7 +33,7 @@ jobs:
 
   freebsd:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 180
     env:
       RELEASE: https://download.freebsd.org/releases/VM-IMAGES/15.1-RELEASE/amd64/Latest
       IMAGE: FreeBSD-15.1-RELEASE-amd64-BASIC-CLOUDINIT-zfs.qcow2
@@ -47,14 +47,15 @@ jobs:
       - name: Install QEMU
         run: |
           sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends qemu-system-x86 qemu-utils genisoimage
-          sudo chmod a+rw /dev/kvm
+          sudo apt-get install --yes --no-install-recommends qemu-system-x86 qemu-utils genisoimage socat
       - name: Download FreeBSD
         working-directory: ${{ runner.temp }}
         run: |
           curl --fail --silent --show-error --location --remote-name-all "$RELEASE/$IMAGE.xz" "$RELEASE/CHECKSUM.SHA256"
           grep --fixed-strings "($IMAGE.xz)" CHECKSUM.SHA256 | sha256sum --check
           xz --decompress "$IMAGE.xz"
-      - run: make test-freebsd
+      - name: Run jails, and each agent in one, from FreeBSD's own packages
+        run: make test-freebsd
         env:
+          KEYLESS_FREEBSD_ACCEL: kvm
           KEYLESS_FREEBSD_IMAGE: ${{ runner.temp }}/${{ env.IMAGE }}

@@ -56,6 +56,7 @@ chown -R 4321:4321 /klt/*
 class Site:
     def __init__(self, host):
         self.host, self.sandboxes, self.tunnel = host, copy.deepcopy(SANDBOXES), None
+        self.models, self.variables = [{"name": "echo", "provider": "echo"}], {}
         self.proxy_address = os.environ.get("KEYLESS_FREEBSD_PROXY_ADDRESS")
         self.inventory = Path(host.scratch.name, "inventory.json")
 
@@ -102,10 +103,9 @@ class Site:
         proxy = {
             "ansible_connection": "local",
             "ansible_python_interpreter": "/usr/bin/python3",
-            "keyless_proxy_engine": "wasm",
             "keyless_proxy_listen": "0.0.0.0",
             "keyless_proxy_address": self.proxy_address or TUNNEL_NAME,
-            "keyless_proxy_models": [{"name": "echo", "provider": "echo"}],
+            "keyless_proxy_models": self.models,
         }
         freebsd = {
             **self.host.variables(),
@@ -113,6 +113,7 @@ class Site:
             "sandbox_defaults": {"agent": "shell", "models": ["echo"]},
             "sandboxes": self.sandboxes,
             **json.loads(os.environ.get("KEYLESS_FREEBSD_VARIABLES") or "{}"),
+            **self.variables,
             **variables,
         }
         groups = {"proxy_hosts": {"hosts": {"proxy": proxy}}, "jail_hosts": {"hosts": {"freebsd": freebsd}}}
