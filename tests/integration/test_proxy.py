@@ -15,6 +15,12 @@ from tests.support.cut_off import cut_off
 from tests.support.proxy import FORMATS, call, eventually, new_key, provider_requests, spend, virtual_key
 
 PAID = {"claude-test": "anthropic", "gpt-test": "openai", "gemini-test": "gemini", "compatible-test": "compatible"}
+# These have no declared price, like most users' models. Each maps to its row in LiteLLM's table.
+PRICED_BY_THE_TABLE = {
+    "claude-sonnet": "claude-sonnet-4-6",
+    "gpt": "gpt-5.5",
+    "gemini-flash": "gemini/gemini-3.8-flash",
+}
 COST_OF_A_CALL = 1000 * 10 / 1e6 + 100 * 100 / 1e6
 EVERY_WAY = [(form, stream) for form in FORMATS for stream in (False, True)]
 
@@ -33,7 +39,8 @@ def site_packages():
 @pytest.fixture(scope="module")
 def calls():
     """One call of each kind, each with a key of its own. They are made together, since spend takes seconds to land."""
-    prompts = {(model, *way): "[answer pomegranate]" for model in [*PAID, "ollama-test"] for way in EVERY_WAY}
+    models = [*PAID, *PRICED_BY_THE_TABLE, "ollama-test"]
+    prompts = {(model, *way): "[answer pomegranate]" for model in models for way in EVERY_WAY}
     prompts |= {("claude-test", form, "abandoned"): "[stream 4]" for form in FORMATS}
     prompts["claude-test", "messages", "cached"] = "[cached 900]"
     made = {}
@@ -59,6 +66,17 @@ def test_every_client_format_reaches_every_provider_and_is_charged(calls, model,
         assert eventually(lambda: spend(made.key)) == pytest.approx(COST_OF_A_CALL)
     else:
         assert (secrets, spend(made.key)) == (set(), 0)
+
+
+@pytest.mark.parametrize("model", PRICED_BY_THE_TABLE)
+def test_a_model_without_a_declared_price_costs_what_the_table_says(calls, model):
+    table = json.loads((site_packages() / "litellm/model_prices_and_context_window_backup.json").read_text())
+    row = table[PRICED_BY_THE_TABLE[model]]
+    cost = 1000 * row["input_cost_per_token"] + 100 * row["output_cost_per_token"]
+    for form, stream in EVERY_WAY:
+        made = calls[model, form, stream]
+        assert (made.reply.status, "pomegranate" in made.reply.text) == (200, True), made.reply.text
+        assert eventually(lambda key=made.key: spend(key)) == pytest.approx(cost), (form, stream)
 
 
 @pytest.mark.parametrize("form", FORMATS)
