@@ -125,6 +125,14 @@ def test_a_sandbox_reaches_only_its_declared_models():
     assert verified.returncode == 0, verified.stdout
 
 
+def test_an_own_name_in_a_list_does_not_lead_to_its_namesake():
+    alias, own, _entry = AGENTS["claude"]
+    with provider_requests() as seen:
+        refused = call(*FORMATS["chat"](f"{own},{own}", "hello"), key_of("claude-alias"))
+        allowed = call(*FORMATS["chat"](f"{alias},{alias}", "hello"), key_of("claude-alias"))
+    assert (refused.status, allowed.status, accounts(seen)) == (403, 200, {"alias"})
+
+
 def test_the_guard_judges_the_model_that_a_keys_alias_leads_to():
     request = FORMATS["chat"]("disguised", "hello")
     with virtual_key(max_budget=5, aliases={"disguised": "unpriced-test"}) as key:

@@ -247,9 +247,19 @@ def _is_administrator(key: Any) -> bool:
 
 def judge(request: Any, body: Mapping[str, Any], key: Any, router: Any) -> str | None:
     """Why this key may not make this request, if it may not."""
-    models = requested_models(body, request.path_params.get("model_name"), request.query_params.get("model"))
-    # A key's own names for models count as the models that they lead to.
-    models = {(key.aliases or {}).get(name, name) for name in models}
+    aliases = key.aliases or {}
+    # LiteLLM follows a key's alias only where it is the whole name. Elsewhere it admits it, and calls its namesake.
+    in_body, in_path = (
+        aliases.get(name, name) if isinstance(name, str) else name
+        for name in (body.get("model"), request.path_params.get("model_name"))
+    )
+    models = requested_models({**body, "model": in_body}, in_path, request.query_params.get("model"))
+    misplaced = sorted(name for name in models if name in aliases and key.models and name not in key.models)
+    if misplaced:
+        return (
+            f"The keyless guard refused this request: for this key, {misplaced[0]} is an alias, which works only as "
+            f"the whole `model`. In a list or a fallback, write {aliases[misplaced[0]]}."
+        )
     unpriced = sorted(name for name in models if _has_budget(key) and _is_unpriced(router, name))
     if unpriced:
         return (
