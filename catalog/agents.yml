@@ -28,7 +28,7 @@ claude-code:
     commands:
       claude: [$npm/@anthropic-ai/claude-code-linux-$arch/claude, --settings, $config/claude-settings.json]
   freebsd:
-    # Where the repository lacks it, the image takes npm's last release in plain JavaScript.
+    # Where it is missing or does not start, the image takes npm's last release in plain JavaScript.
     packages: [claude-code]
     env: {USE_BUILTIN_RIPGREP: "0"}
     commands:

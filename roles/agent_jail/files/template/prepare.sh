@@ -26,14 +26,15 @@ use_repository() {
 }
 
 install_claude_code() {
-	if [ -n "$(pkg rquery -U %n claude-code)" ]; then
-		pkg install -U claude-code
-	else
+	# Some revisions of the package need the Linuxulator.
+	if ! { pkg install -U claude-code && service ldconfig start && HOME=/tmp/claude timeout 600 /usr/local/bin/claude --version; }; then
+		pkg delete claude-code || true
 		pkg install -U node npm ripgrep
 		npm install --global --ignore-scripts --no-audit --no-fund $CLAUDE_ON_NPM
-		echo "The repository has no package claude-code, so the image holds $CLAUDE_ON_NPM," \
+		echo "The package claude-code is missing or does not start, so the image holds $CLAUDE_ON_NPM," \
 			"npm's last release in plain JavaScript." | tee /var/db/keyless-notice
 	fi
+	rm -rf /tmp/claude
 }
 
 if [ "$1" = default ]; then pkg bootstrap; else use_repository "$1"; fi
