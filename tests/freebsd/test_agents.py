@@ -4,6 +4,8 @@ Each is FreeBSD's package where the repository has one that starts, and otherwis
 """
 
 import json
+import os
+import re
 import shlex
 import sys
 
@@ -62,6 +64,14 @@ def test_an_agent_answers_with_a_tool_call(site, name):
 
 def test_the_deno_agent_answers(site):
     assert site.output("klt-deno", "deno-agent Say something") == ANSWER
+
+
+def test_freebsds_repository_gives_every_agent(site):
+    """Otherwise the agents would work only for those who turn the Linuxulator on."""
+    if "agent_jail_repository" in os.environ.get("KEYLESS_FREEBSD_VARIABLES", ""):
+        pytest.skip("the packages come from another repository than FreeBSD's")
+    receipts = site.host.run(f"cat {JAILS}/klt-*/root/var/db/keyless-linux.json").stdout
+    assert re.findall(r"(?:agent|toolchain) [\w-]+", receipts) == ["toolchain broken"]
 
 
 def test_a_native_build_comes_first_and_a_linux_build_replaces_one_that_fails(site):

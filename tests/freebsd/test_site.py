@@ -177,6 +177,12 @@ def test_nothing_starts_while_no_watchdog_bounds_the_memory(site, watchdog_off):
     finally:
         watchdog_off(False)
     site.output(ROUTED, "true")
+    site.host.sh("service keyless_watchdog stop")
+    try:
+        assert "the watchdog does not run" in site.inside(ROUTED, "true").stderr
+    finally:
+        site.host.sh("service keyless_watchdog start")
+    site.output(ROUTED, "true")
 
 
 def test_a_jail_with_the_first_releases_limits_gets_the_new_ones_while_it_runs(site):

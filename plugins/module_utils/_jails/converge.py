@@ -259,6 +259,9 @@ def _keeps_old_image(now: Pass, sandbox: Sandbox, found: _sources.Survey) -> boo
             f"sandbox {name!r} keeps its old image, because there are changes in its {' and '.join(changed)}. "
             "To take the new one, save your work and run once with state: absent and discard: true."
         )
+        lost = (linux.installed(now.host.config.root(name)) or set()) - sandbox["image"]["choices"].keys()
+        for title in (each["title"] for each in sandbox["components"] if each["title"] in lost):
+            now.run.warn(f"sandbox {name!r}: until then its {title} does not start, since it is a Linux build.")
     return bool(changed)
 
 

@@ -7,6 +7,7 @@ rctl cannot do it. `swapuse` is charged for a whole reservation, of which JavaSc
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import signal
 import time
@@ -69,7 +70,12 @@ def is_watched() -> bool:
     """It waits for a watchdog that has only just been started."""
 
     def has_looked() -> bool:
-        return _HEARTBEAT.exists() and abs(time.time() - _HEARTBEAT.stat().st_mtime) < _STALE_SECONDS
+        with contextlib.suppress(FileNotFoundError), _HEARTBEAT.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return abs(time.time() - os.fstat(file.fileno()).st_mtime) < _STALE_SECONDS
+        return False
 
     return wait_until(has_looked, 3 * THOROUGH_SECONDS)
 
@@ -88,6 +94,11 @@ class Watch:
         self._killed: set[int] = set()
 
     def run(self) -> None:
+        # The lock shows that it lives, and the file's time that it is not stuck.
+        with _files.locked(_HEARTBEAT):
+            self._keep_looking()
+
+    def _keep_looking(self) -> None:
         next_thorough = 0.0
         while True:
             thorough = time.monotonic() >= next_thorough
@@ -95,7 +106,6 @@ class Watch:
             try:
                 self.look(thorough)
                 if thorough:
-                    _files.make_parents(_HEARTBEAT)
                     _HEARTBEAT.touch()
             except (KeylessError, OSError) as error:
                 if thorough:

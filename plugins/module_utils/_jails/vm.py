@@ -16,8 +16,8 @@ from . import syscalls
 
 # kinfo_proc: its size, pid, address space, resident pages, command and jail.
 _PROCESS = struct.Struct("=i68xi180xQq175x20s125xi492x")
-# kinfo_vmentry: its size, type, the object's resident pages, and the handle of an anonymous object.
-_MAPPING = struct.Struct("=ii44xi32xQ40x")
+# kinfo_vmentry: its size, type and start, the object's resident pages and references, and an anonymous one's handle.
+_MAPPING = struct.Struct("=iiQ36xi4xi24xQ40x")
 # kinfo_vmobject: its size, resident pages, the object behind it, its handle and swapped pages.
 _OBJECT = struct.Struct("=i36xQ16xQQ48xI28x")
 _SWAP_BACKED = 3
@@ -66,7 +66,7 @@ def holdings(processes: Iterable[Process]) -> dict[int, Holding]:
                 raise
     # Last, so that a handle that has been given out again leads to a new block, and not to a stranger's full one.
     blocks = parse_blocks(syscalls.read_table("vm.swap_objects")) if maps else {}
-    return {pid: holding(table, blocks) for pid, table in maps.items()}
+    return {pid: holding(pid, table, blocks) for pid, table in maps.items()}
 
 
 def total(held: Iterable[Holding]) -> int:
@@ -77,26 +77,26 @@ def total(held: Iterable[Holding]) -> int:
 def parse_blocks(table: bytes) -> dict[int, Block]:
     return {
         handle: Block((resident + swapped) * mmap.PAGESIZE, behind)
-        for (resident, behind, handle, swapped), _path in _records(table, _OBJECT)
+        for resident, behind, handle, swapped in _records(table, _OBJECT)
         if handle
     }
 
 
-def holding(table: bytes, blocks: Mapping[int, Block]) -> Holding:
+def holding(pid: int, table: bytes, blocks: Mapping[int, Block]) -> Holding:
     held: Holding = {}
-    for (kind, resident, handle), path in _records(table, _MAPPING):
+    for kind, start, resident, references, handle in _records(table, _MAPPING):
         if kind == _SWAP_BACKED and not handle:
-            # Shared memory has no handle.
-            held[path, resident] = resident * mmap.PAGESIZE
+            # Shared memory has no handle, so each mapping bears its share. One reference is the object's descriptor.
+            held[pid, start] = resident * mmap.PAGESIZE // max(references - 1, 1)
         while handle in blocks and handle not in held:
             held[handle], handle = blocks[handle]
     return held
 
 
-def _records(table: bytes, layout: struct.Struct) -> Iterator[tuple[list[int], bytes]]:
-    """Each begins with its own size, and ends with a path."""
+def _records(table: bytes, layout: struct.Struct) -> Iterator[list[int]]:
+    """Each begins with its own size."""
     start = 0
     while start < len(table):
         size, *fields = layout.unpack_from(table, start)
-        yield fields, table[start + layout.size : start + size].partition(b"\0")[0]
+        yield fields
         start += size

@@ -41,20 +41,24 @@ def grow_unseen():
         protect(memory, PIECE, 0)
 
 
-def grow_shared():
-    descriptor = os.memfd_create("runaway")
-    os.ftruncate(descriptor, 32 * PIECE)
-    memory = mmap.mmap(descriptor, 32 * PIECE)
-    for _piece in range(32):
-        memory.write(b"x" * PIECE)
+def shared_piece():
+    descriptor = os.memfd_create("piece")
+    os.ftruncate(descriptor, PIECE)
+    memory = mmap.mmap(descriptor, PIECE)
+    memory.write(b"x" * PIECE)
     return memory
 
 
+def grow_shared():
+    return [shared_piece() for _piece in range(32)]
+
+
 def share():
-    memory = b"x" * (4 * PIECE)
+    pieces = [b"x" * (2 * PIECE), shared_piece(), shared_piece()]
     for _child in range(5):
         if os.fork() == 0:
-            memory.find(b"y")
+            for piece in pieces:
+                piece.find(b"y", 0)
             time.sleep(LINGER_SECONDS)
             os._exit(0)
     sys.exit(any(os.wait()[1] for _child in range(5)))
