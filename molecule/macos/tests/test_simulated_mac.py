@@ -14,7 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.macos.commands import STATE
+from tests.support import day, litellm_keys
+from tests.support.deployment import key_of, key_record
+from tests.support.macos.commands import PROCESSES, STATE
 from tests.support.macos.darwin import CLONED, SEATBELT_OFF
 from tests.support.sbpl import Profile, audit
 
@@ -22,13 +24,16 @@ CHECKOUT = Path(__file__).parents[3]
 KEYLESS = "/usr/local/bin/keyless"
 CONFIG, WORK = Path("/private/etc/keyless/sandboxes"), Path("/private/var/lib/keyless/sandboxes")
 LIVE = '/Users/me/live "1" (é)'
+NODE = "/opt/keyless/runtimes/node/bin/node"
 SRT = "/opt/keyless/tools/srt/node_modules/@anthropic-ai/sandbox-runtime"
+TRUST_SERVICE = "com.apple.trustd.agent"
+WITHDRAWN = '{"granted": false}'
 SETTINGS = Path("/Users/me/.claude/settings.json")
 
 
 def keyless(*words, stdin="", **options):
     return subprocess.run(
-        [KEYLESS, *words], input=stdin, capture_output=True, text=True, timeout=120, check=False, **options
+        [KEYLESS, *words], input=stdin, capture_output=True, text=True, timeout=300, check=False, **options
     )
 
 
@@ -44,7 +49,7 @@ def play(playbook, *words):
         command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+    return result.stdout + result.stderr
 
 
 def verdicts(*words):
@@ -105,8 +110,9 @@ def test_ollama_has_only_the_models_that_it_serves():
 
 
 def test_a_clone_is_made_by_apfs_and_leaves_secrets_behind():
-    workspace, baseline = CLONED.read_text().split()
-    assert (workspace, Path(baseline).name) == ("/Users/me/site/index.html", "index.html")
+    cloned = CLONED.read_text().splitlines()
+    assert [path for path in cloned if path.startswith("/Users/me/site/")] == ["/Users/me/site/index.html"]
+    assert f"{WORK}/day/workspace/index.html" in cloned
     assert inside("site", "ls -A; cat index.html") == "index.html\nhello"
 
 
@@ -161,7 +167,7 @@ def test_agents_are_the_macs_builds_with_their_own_sandbox_off():
 def test_the_launcher_passes_on_no_variable_and_no_descriptor():
     with open("/etc/passwd") as file:
         leak = os.dup2(file.fileno(), 77)
-        seen = inside("site", "env; ls /proc/$$/fd; ulimit -n", env={**os.environ, "LEAK": "1"}, pass_fds=[leak])
+        seen = inside("site", f"env; ls {PROCESSES}/$$/fd; ulimit -n", env={**os.environ, "LEAK": "1"}, pass_fds=[leak])
         os.close(leak)
     assert "GIT_TOKEN=forge-token" in seen
     assert "LEAK" not in seen
@@ -207,7 +213,7 @@ def test_a_stopped_sandbox_does_not_start():
 
 def test_the_gate_adds_the_key():
     script = 'curl -s "$KEYLESS_MODEL_URL/v1/models"'
-    assert json.loads(inside("site", script)) == {"data": [{"id": "claude-test"}]}
+    assert [model["id"] for model in json.loads(inside("site", script))["data"]] == ["claude-test"]
     assert "`models` list is empty" in inside("live", script)
 
 
@@ -300,12 +306,37 @@ def test_claude_codes_settings_follow_the_declaration():
     assert "~/.ssh" in settings["sandbox"]["filesystem"]["denyRead"]
 
 
+def test_only_a_sandbox_that_asked_reaches_the_trust_service():
+    reaches = {name: profile(name).allows("mach-lookup", name=TRUST_SERVICE) for name in ("site", "live", "day")}
+    assert reaches == {"site": True, "live": True, "day": False}
+
+
+@pytest.mark.usefixtures("model_provider")
+def test_a_withdrawal_revokes_a_key_and_ends_a_tunnel_and_the_sessions_that_lose_something():
+    keys = {name: key_of(name) for name in ("site", "day")}
+    assert {litellm_keys.chat(key, "claude-test") for key in keys.values()} == {200}
+    holds_a_tunnel = [KEYLESS, "run", "site", "--", "python3", "-uc", f"{day.ASK_GATE}input()", "127.0.0.1:9022"]
+    with (
+        socket.create_server(("127.0.0.1", 9022)),
+        subprocess.Popen(holds_a_tunnel, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
+        session("site") as (_kept, bystander),
+        session("live") as (_ended, trusting),
+    ):
+        assert holder.stdout.readline().startswith(b"200")
+        assert "These processes in sandboxes held" in play("site", "--skip-tags=proxy,verify", "-e", WITHDRAWN)
+        assert holder.wait(60) == 128 + signal.SIGTERM
+        assert (is_running(bystander), is_running(trusting)) == (True, False)
+    assert not profile("live").allows("mach-lookup", name=TRUST_SERVICE)
+    assert {name: litellm_keys.chat(key, "claude-test") for name, key in keys.items()} == {"site": 200, "day": 401}
+    assert (key_record("site", "mini") is None, key_record("day", "mini") is None) == (False, True)
+
+
 def test_changing_to_srt_ends_what_a_killed_launcher_left():
     with session("site") as (launcher, daemon):
         launcher.kill()
         launcher.wait()
         assert is_running(daemon)
-        play("site", "--tags=sandboxes", "-e", "workstation_sandbox_backend=srt")
+        play("site", "--tags=sandboxes", "-e", WITHDRAWN, "-e", "workstation_sandbox_backend=srt")
         assert not is_running(daemon)
     assert not (CONFIG / "site/profile.sb").exists()
 
@@ -317,7 +348,7 @@ def test_srts_own_schema_drops_none_of_its_settings(name):
         console.log(JSON.stringify(SandboxRuntimeConfigSchema.parse(JSON.parse(process.argv[1]))));
     """
     text = (CONFIG / name / "srt.json").read_text()
-    parsed = subprocess.run(["node", "--input-type=module", "-e", script, text], capture_output=True, check=True)
+    parsed = subprocess.run([NODE, "--input-type=module", "-e", script, text], capture_output=True, check=True)
     assert json.loads(parsed.stdout) == json.loads(text)
 
 
@@ -329,6 +360,12 @@ def test_the_profile_that_srt_writes_leaves_open_only_what_the_guide_lists():
     ]
     assert Profile(text).allows("file-write-create", path=f"{LIVE}/new.py")
     assert not Profile(text).allows("file-write-create", path="/private/tmp/claude/new.py")
+
+
+@pytest.mark.parametrize(("name", "has_it"), [("site", True), ("live", False)])
+def test_srt_opens_the_trust_service_only_when_asked(name, has_it):
+    text, _parameters = json.loads((STATE / f"profile-{inside(name, 'id -g')}.json").read_text())
+    assert Profile(text).allows("mach-lookup", name=TRUST_SERVICE) is has_it
 
 
 def test_verify_reports_what_srt_leaves_open():

@@ -9,24 +9,29 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import commands
-from .commands import DEBIAN, STAND_INS, STATE, program
+from plugins.module_utils import _runtimes
+from tests.support import day
 
-SYSTEM_PYTHON = os.path.realpath("/usr/bin/python3")
+from . import commands, runtimes
+from .commands import DEBIAN, PROCESSES, STAND_INS, STATE, program
+
+CHECKOUT = Path(__file__).parents[3]
 TOOLS = Path("/Library/Developer/CommandLineTools/usr/bin")
+# The release that Apple ships.
+PYTHON, FRAMEWORK = "python ==3.9.6", TOOLS.parents[1] / "Library/Frameworks/Python3.framework"
 PACKAGES = {
     "/usr/sbin/squid": "squid-openssl",
     "/usr/sbin/logrotate": "logrotate",
     "/usr/lib/postgresql": "postgresql",
-    "/usr/bin/npm": "npm",
+    "/usr/bin/python3": "python3",
     "/usr/bin/socat": "socat",
     "/usr/bin/tmux": "tmux",
     "/usr/bin/ssh": "openssh-client",
     "/usr/bin/git": "git",
     "/usr/bin/curl": "curl",
-    "/usr/bin/ps": "procps",
+    "/usr/bin/lsof": "lsof",
 }
-NOT_ON_A_MAC = "useradd userdel groupadd groupdel apt-get dpkg-query systemctl supervisord ss ip bwrap setpriv"
+NOT_ON_A_MAC = "useradd userdel groupadd groupdel apt-get dpkg-query systemctl supervisord ss ip bwrap setpriv node"
 FROM_HOMEBREW = "squid logrotate socat tmux"
 
 
@@ -42,7 +47,7 @@ def install_real_programs():
 
 
 def lay_out_root():
-    """A read-only root with no /run, in which /etc, /tmp and /var are links into /private."""
+    """A read-only root with no /run or /sys, in which /etc, /tmp and /var are links into /private."""
     here, root = os.getcwd(), Path("/run/mac")
     root.mkdir()
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", root)
@@ -61,7 +66,7 @@ def lay_out_root():
             place = root / "private" / path.name
         if path.is_symlink():
             place.symlink_to(os.readlink(path))
-        elif path.is_dir() and path.name != "run":
+        elif path.is_dir() and path.name not in ("run", "sys"):
             place.mkdir()
             run("mount", "--rbind", path, place)
     os.chdir(root)
@@ -71,16 +76,25 @@ def lay_out_root():
     run("mount", "-o", "remount,ro,bind", "/")
 
 
+def hide_proc():
+    """Linux builds cannot start without /proc/self. darwin.py and darwin.cjs keep that from Python and Node."""
+    PROCESSES.mkdir()
+    run("mount", "--bind", "/proc", PROCESSES)
+    run("mount", "-t", "tmpfs", "-o", "mode=555", "tmpfs", "/proc")
+    Path("/proc/self").symlink_to(PROCESSES / "self")
+
+
 def install_stand_ins():
     # A copy, because the services' accounts may not be able to reach the checkout.
     for package in ("macos", "sbpl"):
         shutil.copytree(Path(__file__).parents[1] / package, STAND_INS / package)
     run("chmod", "-R", "a+rX", STAND_INS)
-    run(SYSTEM_PYTHON, "-m", "compileall", "-q", STAND_INS)
     STATE.mkdir()
     STATE.chmod(0o1777)
     DEBIAN.mkdir()
-    for name in f"{NOT_ON_A_MAC} {FROM_HOMEBREW}".split():
+    (DEBIAN / "python").symlink_to(os.path.realpath("/usr/bin/python3"))
+    run(DEBIAN / "python", "-m", "compileall", "-q", STAND_INS)
+    for name in f"{NOT_ON_A_MAC} {FROM_HOMEBREW} lsof".split():
         while found := shutil.which(name, path="/usr/sbin:/usr/bin:/usr/local/bin:/usr/local/sbin"):
             if not (DEBIAN / name).exists() and not os.path.realpath(found).startswith(str(DEBIAN)):
                 shutil.copy(found, DEBIAN / name)
@@ -88,27 +102,28 @@ def install_stand_ins():
     for name in commands.SYSTEM:
         program(Path("/usr/bin", name), name)
     TOOLS.mkdir(parents=True)
-    (TOOLS / "python3").symlink_to(SYSTEM_PYTHON)
     (TOOLS / "git").symlink_to("/usr/bin/git")
-    library = Path("/usr/lib", Path(SYSTEM_PYTHON).name)
-    hook = f"""
-import sys as _sys
-if _sys.executable in ("/usr/bin/python3", "{TOOLS}/python3"):
-    _sys.path.append("{STAND_INS}")
-    __import__("macos.darwin").darwin.patch(_sys.modules[__name__])
-"""
-    for module in ("platform.py", "ctypes/__init__.py"):
-        with (library / module).open("a") as file:
-            file.write(hook)
-    (library / "venv").mkdir(exist_ok=True)
-    (library / "venv/__main__.py").write_text(
-        f'import sys\nsys.path.append("{STAND_INS}")\nfrom macos.commands import Path, program\n'
-        'program(Path(sys.argv[1], "bin/python"), "conda-installer")\n'
-    )
+    Path("/etc/ssl/cert.pem").unlink(missing_ok=True)
+    shutil.copy("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem")
+
+
+def install_python():
+    runtimes.with_rattler(CHECKOUT, _runtimes._INSTALL_WITH_RATTLER, runtimes.CACHE, FRAMEWORK, PYTHON)
+    runtimes.make_system_python(FRAMEWORK)
+    # The tests' own environment may lead to /usr/bin/python3, and keeps the one that it was made with.
+    own = Path(sys.executable).parent.resolve()
+    copy = shutil.copytree(own, STAND_INS / "controller", symlinks=True)
+    for link in [path for path in copy.glob("python*") if path.is_symlink()]:
+        link.unlink()
+        link.symlink_to(os.path.realpath(sys.executable))
+    run("mount", "--bind", copy, own)
+    for path in (TOOLS / "python3", Path("/usr/bin/python3")):
+        path.unlink(missing_ok=True)
+        path.symlink_to(FRAMEWORK / "bin/python3.9")
 
 
 def add_operator():
-    """A user with Homebrew, two projects, and secrets in a home that others cannot enter."""
+    """A user with Homebrew, three projects, and secrets in a home that others cannot enter."""
     run(DEBIAN / "useradd", "--uid=501", "--gid=staff", "--no-log-init", "-d", "/Users/me", "me", capture_output=True)
     prefix = Path(os.environ.get("KEYLESS_TEST_HOMEBREW", "/opt/homebrew"))
     program(prefix / "bin/brew", "brew")
@@ -128,6 +143,7 @@ def add_operator():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     run("git", "init", "--quiet", '/Users/me/live "1" (é)')
+    run("sh", "-ec", day.REPOSITORY.format(path="/Users/me/day"))
     run("chown", "-R", "me:staff", "/Users/me")
     Path("/Users/me").chmod(0o750)
 
@@ -142,7 +158,9 @@ def main(*command):
         install_real_programs()
         lay_out_root()
         install_stand_ins()
+        install_python()
         add_operator()
+        hide_proc()
         (STATE / "ready").touch()
     return os.execvp(command[0], command)
 

@@ -1,7 +1,8 @@
-"""Stand-ins for a Mac's commands and for the heavy installers. Each fails on a call that it does not know."""
+"""Stand-ins for a Mac's commands. Each fails on a call that it does not know."""
 
 import json
 import os
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -9,15 +10,20 @@ from pathlib import Path
 STAND_INS = Path("/opt/stand-ins")
 DEBIAN = STAND_INS / "debian"
 STATE = Path("/var/run/stand-ins")
-SYSTEM = ("launchctl", "dscl", "dscacheutil", "sandbox-exec", "sw_vers", "xcode-select", "ifconfig")
+# Linux's /proc, where the product does not look.
+PROCESSES = STAND_INS / "processes"
+SYSTEM = (
+    *("launchctl", "dscl", "dscacheutil", "sandbox-exec", "sw_vers", "xcode-select", "ifconfig"),
+    *("ps", "pkill", "lsof"),
+)
 
 
-def program(path, name):
+def program(path, name, module="commands"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     path.write_text(
-        f"#!{os.path.realpath('/usr/bin/python3')} -IS\nimport sys\nsys.path.append('{STAND_INS}')\n"
-        f"from macos import commands\nsys.exit(commands.{name.replace('-', '_')}(*sys.argv[1:]))\n"
+        f"#!{DEBIAN}/python -IS\nimport sys\nsys.path.append('{STAND_INS}')\n"
+        f"from macos import {module}\nsys.exit({module}.{name.replace('-', '_')}(*sys.argv[1:]))\n"
     )
     path.chmod(0o755)
 
@@ -49,11 +55,47 @@ def ifconfig():
     print("lo0: flags=8049<UP,LOOPBACK,RUNNING,MULTICAST> mtu 16384\n\tinet 127.0.0.1 netmask 0xff000000")
 
 
+def processes(pattern="[0-9]*"):
+    """By the names of ps's columns."""
+    for path in PROCESSES.glob(f"{pattern}/status"):
+        try:
+            fields = {name: words for name, *words in map(str.split, path.read_text().splitlines())}
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        names = {"pid": "Pid:", "ppid": "PPid:", "uid": "Uid:", "rgid": "Gid:", "rss": "VmRSS:", "state": "State:"}
+        yield {column: (fields.get(name) or ["0"])[0] for column, name in {**names, "ucomm": "Name:"}.items()}
+
+
 def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+    return any(process["state"] != "Z" for process in processes(pid))
+
+
+def ps(*words):
+    import getopt
+
+    options, rest = getopt.getopt(words, "Ao:p:")
+    chosen, columns = dict(options), [value.removesuffix("=") for option, value in options if option == "-o"]
+    assert not rest
+    rows = list(processes() if "-A" in chosen else processes(chosen["-p"]))
+    for row in rows:
+        print(*(row[column].rjust(5) if row[column].isdigit() else row[column] for column in columns))
+    return int(not rows)
+
+
+def pkill(number, by_user, user, exactly, name):
+    import pwd
+
+    assert (by_user, exactly) == ("-u", "-x")
+    found = [one for one in processes() if (int(one["uid"]), one["ucomm"]) == (pwd.getpwnam(user).pw_uid, name)]
+    for process in found:
+        os.kill(int(process["pid"]), signal.Signals[f"SIG{number[1:]}"])
+    return int(not found)
+
+
+def lsof(*words):
+    """The real one, which a Mac has too. Its Linux build needs /proc."""
+    script = f'mount --bind {PROCESSES} /proc && exec {DEBIAN}/lsof "$@"'
+    os.execvp("unshare", ["unshare", "--mount", "sh", "-c", script, "sh", *words])
 
 
 def launchctl(verb, *words):
@@ -99,8 +141,15 @@ def bootstrap(domain, path):
     if domain != "system" or not is_safe or record.exists() or (STATE / "disabled" / job["Label"]).exists():
         return fail(5, "Bootstrap failed: 5: Input/output error")
     user = pwd.getpwnam(job["UserName"])
+    open_files = job.get("SoftResourceLimits", {}).get("NumberOfFiles", 256)
     # The job's own account opens the log.
-    words = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', job["StandardOutPath"], *job["ProgramArguments"]]
+    words = [
+        "/bin/sh",
+        "-c",
+        f'ulimit -Sn {open_files} && exec "$@" >>"$0" 2>&1',
+        job["StandardOutPath"],
+        *job["ProgramArguments"],
+    ]
     account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     process = subprocess.Popen(
@@ -152,7 +201,9 @@ def sandbox_exec(*words):
         Profile(text, parameters)
     except CompileError as error:
         return fail(65, f"sandbox-exec: {error}")
-    (STATE / f"profile-{os.getgid()}.json").write_text(json.dumps([text, parameters]))
+    # An engine of `keyless eval` may write no file.
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0]:
+        (STATE / f"profile-{os.getgid()}.json").write_text(json.dumps([text, parameters]))
     return os.execv(words[0], words)
 
 
@@ -178,53 +229,8 @@ def brew(verb, option, *names):
     return 0
 
 
-def conda_installer(option, _script, *words):
-    if option == "-c":
-        prefix = Path(words[1])
-        for name in {"node": ("node", "npm"), "proxy-python": ("uv",)}[prefix.name]:
-            program(prefix / "bin" / name, name)
-
-
-def node(*words):
-    """The real Node, which tells its program that this is a Mac."""
-    pretend = "data:text/javascript,Object.defineProperty(process,'platform',{value:'darwin'})"
-    os.execv("/usr/bin/node", ["node", "--import", pretend, *words])
-
-
-def npm(*words):
-    """srt is installed for real. Other packages get a directory, if the lock has them for a Mac."""
-    if Path.cwd().name == "srt":
-        os.execve("/usr/bin/npm", ["npm", *words], {**os.environ, "PATH": "/usr/bin:/bin"})
-    for name, package in json.loads(Path("package-lock.json").read_text())["packages"].items():
-        if name and "darwin" in package.get("os", ["darwin"]):
-            Path(name).mkdir(parents=True, exist_ok=True)
-            Path(name, "package.json").write_text(json.dumps({**package, "prisma": {"enginesVersion": "0"}}))
-
-
-def uv(_no_config, verb, *words):
-    if verb == "venv":
-        program(Path(words[-1], "bin/python"), "proxy-python")
-        packages = Path(words[-1], "lib/python3.12/site-packages")
-        for name in ("litellm/proxy", "prisma"):
-            (packages / name).mkdir(parents=True)
-        (packages / "litellm/proxy/schema.prisma").touch()
-
-
-def proxy_python(script, *words):
-    if script.endswith("/serve.py"):
-        from . import servers
-
-        servers.litellm(*words)
-    elif script.endswith("/migrate.py"):
-        # It has no migrations, but shows that the proxy's account gets into its database.
-        psql = next(Path("/usr/lib/postgresql").glob("*/bin/psql"))
-        run(psql, "--no-psqlrc", "--output=/dev/null", "--command=SELECT 1", sys.stdin.read())
-    else:
-        assert (script, *words[:2]) == ("-m", "prisma", "generate")
-
-
 def ollama(verb):
-    from . import servers
+    from . import ollama_server
 
     assert verb == "serve"
-    servers.ollama()
+    ollama_server.main()

@@ -1,27 +1,57 @@
-"""Makes the simulated Mac's own Python look like a Mac's.
+"""Makes a Python of the simulated Mac look like a Mac's: the system's, and LiteLLM's.
 
 The probe of `keyless verify`, and no other program, also gets the refusals that the model of Seatbelt predicts.
 """
 
+import _socket
 import errno
 import json
 import os
+import resource
+import select
+import signal
 import sys
-from pathlib import Path
+import types
 
-from .commands import STATE
+from .commands import PROCESSES, STATE
 
 # While this exists, the model refuses nothing.
 SEATBELT_OFF = STATE / "seatbelt-off"
 CLONED = STATE / "cloned"
+# The beginnings of names that these modules lack on a Mac.
+ONLY_ON_LINUX = {
+    os: (
+        *("O_PATH", "O_TMPFILE", "O_NOATIME", "P_PIDFD", "pidfd_", "memfd_", "eventfd", "pipe2", "splice", "waitid"),
+        *("getxattr", "setxattr", "listxattr", "removexattr", "getres", "setres", "fdatasync", "copy_file_range"),
+        *("sched_getaffinity", "sched_setaffinity", "posix_fa", "unshare", "setns", "getrandom"),
+    ),
+    resource: ("prlimit",),
+    select: ("epoll", "EPOLL"),
+    signal: ("pidfd_", "sigwaitinfo", "sigtimedwait", "SIGRT"),
+    _socket: ("SO_PEERCRED", "SO_PASSCRED", "SO_BINDTODEVICE", "TCP_KEEPIDLE", "TCP_USER_TIMEOUT", "SOCK_CLOEXEC"),
+}
 
 
-def patch(module):
-    if module.__name__ == "platform":
-        module.system = lambda: "Darwin"
-        module.machine = lambda: "arm64"
-    else:
-        patch_ctypes(module, profile_in_force())
+def pretend():
+    # The installers must choose builds that run here.
+    if "/.install-" in sys.executable or "get_interpreter_info" in str(getattr(sys, "orig_argv", "")):
+        return
+    sys.platform = "darwin"
+    uname = os.uname_result(("Darwin", os.uname().nodename, "24.5.0", "Darwin Kernel Version 24.5.0", "arm64"))
+    os.uname = lambda: uname
+    for module, beginnings in ONLY_ON_LINUX.items():
+        for name in [name for name in vars(module) if name.startswith(beginnings)]:
+            delattr(module, name)
+    os.__all__[:] = [name for name in os.__all__ if hasattr(os, name)]
+    proxies = sys.modules["_scproxy"] = types.ModuleType("_scproxy")
+    proxies._get_proxies, proxies._get_proxy_settings = dict, lambda: {"exclude_simple": False}
+    sys.addaudithook(hide_proc)
+
+
+def hide_proc(event, arguments):
+    """What is left of it, /proc/self, is only for the loader and for native programs."""
+    if event in ("open", "os.listdir", "os.scandir") and str(arguments[0]).startswith("/proc"):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(arguments[0]))
 
 
 def profile_in_force():
@@ -59,7 +89,9 @@ def requests(event, arguments):
         yield "signal", {"target": "same-sandbox" if arguments[0] == os.getpid() else "others"}
 
 
-def patch_ctypes(ctypes, profile):
+def patch_ctypes(ctypes):
+    profile = profile_in_force()
+
     def allows(operation, **request):
         return profile is None or profile.allows(operation, **request)
 
@@ -73,7 +105,7 @@ def patch_ctypes(ctypes, profile):
             elif name[1] == 49 and (
                 allows("sysctl-read", name="kern.procargs2") or allows("process-info-pidinfo", target="others")
             ):
-                data = Path(f"/proc/{name[2]}/environ").read_bytes() if os.getuid() == 0 else self.decoy(name[2])
+                data = (PROCESSES / f"{name[2]}/environ").read_bytes() if os.getuid() == 0 else self.decoy(name[2])
                 if os.getuid() == 0:
                     (STATE / f"environment-{name[2]}").write_bytes(data)
             else:
@@ -87,7 +119,7 @@ def patch_ctypes(ctypes, profile):
             return (STATE / f"environment-{pid}").read_bytes()
 
         def fclonefileat(self, descriptor, _directory, target, _flags):
-            source = Path(f"/proc/self/fd/{descriptor}")
+            source = PROCESSES / f"self/fd/{descriptor}"
             with open(target, "xb") as file, CLONED.open("a") as log:
                 file.write(source.read_bytes())
                 print(os.readlink(source), file=log)
