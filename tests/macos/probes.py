@@ -66,6 +66,14 @@ class Probes(unittest.TestCase):
         self.assertEqual(self.works("claude", "node -p 'require(\"os\").cpus().length > 0'"), "true")
         self.works("claude", "python3 -c 'import multiprocessing, ssl; multiprocessing.Lock()'")
 
+    def test_the_trust_service_is_open_only_on_request(self):
+        look_up = (
+            "cd /opt/keyless/lib/keyless/_inside;"
+            "python3 -Bc 'import probe_macos; probe_macos.service(\"com.apple.trustd.agent\")'"
+        )
+        self.works("claude", look_up)
+        self.is_refused("live", look_up)
+
     def test_a_here_document(self):
         self.assertEqual(self.works("claude", "cat <<END\ntext\nEND"), "text")
 
@@ -75,6 +83,26 @@ class Probes(unittest.TestCase):
     def test_a_clone_is_apart_from_its_source(self):
         self.works("claude", "test ! -e .env; date >>README; git add -A; git commit --allow-empty -qm change")
         self.assertEqual((PROJECT / "README").read_text(), "original\n")
+
+    def test_work_is_reviewed_and_undone(self):
+        def keyless(*words):
+            result = run(KEYLESS, *words)
+            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+            return result.stdout
+
+        keyless("snapshot", "claude", f"before-{BACKEND}")
+        self.works("claude", "echo marmalade >new.txt")
+        self.assertIn("A new.txt", keyless("diff", "claude"))
+        self.assertIn("+marmalade", keyless("export", "claude"))
+        keyless("reset", "claude", "--yes")
+        self.works("claude", "test ! -e new.txt")
+        self.assertIsNotNone(json.loads(keyless("status", "--json"))["claude"]["spend"]["used"])
+
+    def test_eval_answers(self):
+        for engine, snippet in (("deno", "return 6 * 7"), ("pyodide", "6 * 7")):
+            with self.subTest(engine):
+                result = run(KEYLESS, "eval", "--engine", engine, stdin=snippet)
+                self.assertEqual(json.loads(result.stdout or "null"), {"ok": True, "result": 42}, result.stderr)
 
     def test_a_shared_project_keeps_what_runs_later(self):
         self.works("live", "touch new; git add new; git commit --allow-empty -qm change")
