@@ -13,7 +13,7 @@ LOGS = Path("/var/log/keyless")
 RUN = Path("/run/keyless" if _platform.NAME == "linux" else "/var/run/keyless")
 
 TOOLS = PROGRAMS / "tools"
-#: There only where AppArmor lets no other copy make user namespaces.
+#: For `keyless eval`, and only where AppArmor lets no other copy make user namespaces.
 OWN_BUBBLEWRAP = TOOLS / "bwrap"
 
 ROOTS = (PROGRAMS, CONFIG, STATE, LOGS, RUN)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from .._commands import SYSTEM_PYTHON, run
@@ -37,7 +35,7 @@ def boundary(name: str) -> Boundary:
         running_processes=lambda: _running_processes(name),
         own_checks=[
             checks.read_only_mounts(checks.declared_read_only(launch.declared, view.PLACES), view.PLACES),
-            *_limits(name, launch.declared["limits"]),
+            *_limits(launch),
             Check(
                 "privileges and the host's processes",
                 [(("privileges",), _is_unprivileged)],
@@ -54,20 +52,22 @@ def boundary(name: str) -> Boundary:
     )
 
 
-def _limits(name: str, declared: Mapping[str, int | None]) -> list[Check]:
+def _limits(launch: store.Launch) -> list[Check]:
     """Using a limit up would disturb the agent. So the probe shows its groups, and the host reads their limits."""
+    name, declared = launch.name, launch.declared["limits"]
 
     def joined(controller: str) -> Judge:
-        pattern = rf"(?m)^[0-9]+:(\S*{controller}\S*)?:\S*/keyless/sandbox-{name}$"
-        return lambda outcome: bool(re.search(pattern, outcome["cgroups"])) if outcome["ok"] else None
+        return lambda outcome: cgroups.holds(name, controller, outcome["cgroups"]) if outcome["ok"] else None
 
     # A start sets them again, so those of running sessions are read first.
-    live = cgroups.in_force(name)
+    live = cgroups.in_force(name) if sessions.running(name) else {}
+    limited = {what: controller for what, controller in cgroups.CONTROLLERS.items() if declared[what]}
     faults = [
-        f"its limit on {what} was raised or removed" for what in live if (live[what] or 0) > (declared[what] or 2**63)
+        f"its limit on {what} was raised or removed"
+        for what in limited
+        if max(live.get(what) or 0, launch.limits[what] or cgroups.UNLIMITED) > declared[what]
     ]
-    groups = {"memory": "memory", "processes": "pids"}
-    refusals = [(("limits",), joined(controller)) for what, controller in groups.items() if declared[what]]
+    refusals = [(("limits",), joined(controller)) for controller in limited.values()]
     return [checks.limits(refusals, declared["open_files"], faults)] if refusals or declared["open_files"] else []
 
 

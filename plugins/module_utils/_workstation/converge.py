@@ -10,7 +10,7 @@ from typing import Any
 from .. import _accounts, _attach, _brake, _files, _platform, _sources
 from .._changes import Run
 from .._errors import KeylessError
-from . import cgroups, installation, planning, sessions, snapshots, store, work
+from . import apparmor, cgroups, installation, planning, sessions, snapshots, store, work
 from .macos import planning as macos_planning
 
 Sandbox = Mapping[str, Any]
@@ -36,9 +36,11 @@ def converge(
     close(sandboxes, secrets, run)
     outdated, surplus = _files.outdated(installation.entries(library)), installation.surplus(library)
     if (outdated or surplus) and run.does("install the keyless command"):
-        installation.install(outdated)
+        _files.write_all(outdated)
         for path in surplus:
             path.unlink()
+    if not apparmor.is_current() and run.does("set up the AppArmor profile"):
+        apparmor.install()
     found = _sources.survey(sandbox for sandbox in sandboxes if sandbox["state"] != "absent")
     if _files.outdated(found.record()) and run.does("note the writable directories"):
         _files.write_all(found.record())
@@ -135,6 +137,7 @@ def _retire(name: str, run: Run) -> None:
     if sessions.running(name):
         _end_sessions(name, run)
     if (store.CONFIG / name).exists() and run.does(f"{name}: remove settings"):
+        cgroups.remove(name)
         _files.remove(store.CONFIG / name)
         _attach.close(name)
         if (store.WORK / name).exists():
@@ -171,5 +174,7 @@ def remove(discard: bool, run: Run) -> None:
     for path in filter(Path.exists, (store.CONFIG, sessions.DIRECTORY, *with_the_work)):
         if run.does(f"delete {path}"):
             _files.remove(path)
+    if apparmor.PROFILE.exists() and run.does("remove the AppArmor profile"):
+        apparmor.uninstall()
     if installation.installed_paths() and run.does("remove the keyless command and the agents"):
         installation.uninstall()

@@ -76,26 +76,29 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             session_end.callback(os.close, signals)
             session_end.callback(_release_limits, name)
             session_end.callback(_undo_git_redirects, launch)
-            groups = cgroups.prepare(name, launch.limits)
+            entrance = cgroups.prepare(name, launch.limits)
             descriptors = {}
             for bind in launch.binds:
                 descriptors[bind] = _trees.open_exactly(bind.source if bind.shared else os.path.realpath(bind.source))
                 after_start.callback(os.close, descriptors[bind])
+            options = view.layout(launch, descriptors, directory / "inside")
+            (directory / "layout").write_bytes(b"".join(os.fsencode(word) + b"\0" for word in options))
+            layout = after_start.enter_context((directory / "layout").open("rb")).fileno()
             for stream in set(streams):
                 # So that the agent can open /dev/stdout and the like.
                 os.fchown(stream, launch.uid, launch.gid)
             try:
                 process = subprocess.Popen(
-                    view.command(launch, descriptors, directory / "inside"),
+                    view.command(launch, layout, entrance.words),
                     stdin=streams[0],
                     stdout=streams[1],
                     stderr=streams[2],
                     cwd="/",
                     env={"PATH": SYSTEM_PATH, "HOME": "/nonexistent"},
-                    pass_fds=list(descriptors.values()),
+                    pass_fds=[layout, *descriptors.values()],
                     start_new_session=True,
                     umask=0o022,
-                    preexec_fn=lambda: _confine(groups, launch.limits["open_files"]),
+                    preexec_fn=lambda: _confine(entrance.files, launch.limits["open_files"]),
                 )
             except subprocess.SubprocessError as error:
                 raise KeylessError(f"The limits of {name} cannot be put in force, so it does not start.") from error

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import _platform
 from .._agent_setup import Places
 from .._commands import SYSTEM_PYTHON
-from .._paths import OWN_BUBBLEWRAP
 from .._runtimes import NODE_BIN
-from . import store
+from . import apparmor, store
 from .store import Bind, Launch
 
 SESSION = "/run/keyless/session"
@@ -36,7 +35,9 @@ PLACES = Places(
     model_port=1080,
 )
 SRT = store.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
-# Present only where AppArmor lets no other unprivileged program make user namespaces.
+_BUBBLEWRAP = "/usr/bin/bwrap"
+# The same program. AppArmor attaches the host's profile for it by its path.
+_BUBBLEWRAP_INSIDE = "/run/keyless/bwrap"
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 ENVIRONMENT = {
@@ -117,7 +118,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
             "allowWrite": ["/tmp", *(bind.dest for bind in launch.binds if bind.writable)],
             "denyWrite": guarded,
         },
-        **({"bwrapPath": str(OWN_BUBBLEWRAP)} if OWN_BUBBLEWRAP.exists() else {}),
+        "bwrapPath": _BUBBLEWRAP_INSIDE,
     }
 
 
@@ -127,26 +128,40 @@ def host_paths() -> list[str]:
     return [*_SYSTEM, str(NODE_BIN.parent), str(store.TOOLS), str(INSIDE_PROGRAMS), *settings]
 
 
-def command(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> list[str]:
-    """Killing the first process of this command ends every process in the sandbox."""
+def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> list[str]:
+    """The options with which bubblewrap builds the file system."""
     config = store.CONFIG / launch.name
     mounts = [
         *(_in_place(path) for path in host_paths()),
         *(("--ro-bind", str(path), f"/etc/{path.name}") for path in (config / "etc").iterdir()),
         ("--ro-bind", str(config / "files"), PLACES.config),
         ("--ro-bind", str(session), SESSION),
+        ("--ro-bind", _BUBBLEWRAP, _BUBBLEWRAP_INSIDE),
         *(("--bind-fd" if bind.writable else "--ro-bind-fd", str(fd), bind.dest) for bind, fd in descriptors.items()),
     ]
     # Left to itself, bwrap makes a mount's parents closed to the agent.
     parents = sorted({str(parent) for *_how, dest in mounts for parent in Path(dest).parents} - {"/", "/tmp"})
     return [
-        *("setpriv", "--pdeathsig=KILL", "--"),
-        *("unshare", "--pid", "--ipc", "--fork", "--kill-child", "--mount-proc", "--"),
-        *("bwrap", "--unshare-uts", "--hostname", launch.name),
         # bwrap's --proc covers parts of it, and the kernel then refuses srt a /proc of its own.
         *("--bind", "/proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"),
         *(word for parent in parents for word in ("--dir", parent)),
         *(word for mount in mounts for word in mount),
+    ]
+
+
+def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) -> list[str]:
+    """Killing the first process of this command ends every process in the sandbox.
+
+    No declared path is among its words, in which systemd-run would expand variables.
+    """
+    return [
+        *("setpriv", "--pdeathsig=KILL", "--"),
+        *into_limits,
+        *("unshare", "--pid", "--ipc", "--fork", "--kill-child", "--mount-proc", "--"),
+        *apparmor.entry(),
+        # A change of profile makes the kernel forget --kill-child.
+        *(_BUBBLEWRAP, "--die-with-parent", "--unshare-uts", "--hostname", launch.name),
+        *("--args", str(layout_descriptor)),
         # srt puts placeholder files in its working directory, which would break `git add -A` in the workspace.
         *("--chdir", SESSION, "--"),
         *("setpriv", f"--reuid={launch.uid}", f"--regid={launch.gid}", "--clear-groups", "--inh-caps=-all", "--"),
