@@ -9,7 +9,7 @@ ENVIRONMENTS := $(CURDIR)/.cache/environments
 NEWEST_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python) 3.13)
 
 .PHONY: help setup demo test quick lint unit integration test-demo test-packages lock simulated-macos test-macos simulated-freebsd test-freebsd
-.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-killed benchmark
+.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-killed test-linux benchmark
 
 help:
 	@echo "make setup        install Ansible in .venv, and nothing else"
@@ -20,6 +20,7 @@ help:
 	@echo "make test-slow    installed copies, a fleet over SSH, faults, and killed runs"
 	@echo "make benchmark    print each speed target as a ratio from one run"
 	@echo "make docs         write docs/reference, and the example files into the pages that show them"
+	@echo "make test-linux   sandboxes under systemd and AppArmor: in a Debian 13 guest, or on KEYLESS_LINUX_HOST=user@host[:port]"
 	@echo "make test-macos   the probes on a real Mac: this one, or KEYLESS_MACOS_HOST=user@host[:port]"
 	@echo "make test-freebsd jails on a real kernel, given by KEYLESS_FREEBSD_HOST or KEYLESS_FREEBSD_IMAGE"
 
@@ -87,6 +88,13 @@ simulated-freebsd: .venv-test/ready test-packages
 
 test-freebsd: .venv-test/ready test-packages
 	$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.freebsd.run $(TESTS) </dev/null
+
+test-linux: .venv-test/ready test-packages
+	@for package in socat openssh-client $(if $(KEYLESS_LINUX_HOST),,qemu-system-x86 mmdebstrap debian-archive-keyring e2fsprogs); do \
+		dpkg-query --show --showformat '$${db:Status-Status}' $$package 2>/dev/null | grep -qx installed || \
+		{ $(call apt_install,--no-install-recommends $$package); } || exit 1; done
+	$(SUDO) $(WITH_TOOLS) "KEYLESS_LINUX_HOST=$(KEYLESS_LINUX_HOST)" "KEYLESS_LINUX_SSH_KEY=$(KEYLESS_LINUX_SSH_KEY)" \
+		python -m tests.linux.run $(TESTS) </dev/null
 
 test-packages:
 	@for program in slirp4netns tini git; do command -v $$program >/dev/null || \
