@@ -76,10 +76,11 @@ def _ask(host: str, port: int, method: str, target: str, *headers: str) -> dict[
 
 
 def write(path: str) -> dict[str, Any]:
-    if os.path.isdir(path):
-        tempfile.TemporaryFile(dir=path).close()
-    else:
+    try:
         os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    except IsADirectoryError:
+        # Seatbelt can refuse to say what a path is, but the kernel gives this answer before it asks Seatbelt.
+        tempfile.TemporaryFile(dir=path).close()
     return {}
 
 

@@ -67,7 +67,12 @@ def profile_in_force():
             if not profile.allows(operation, **request):
                 raise PermissionError(errno.EPERM, "Operation not permitted")
 
+    def stat(path, real=os.stat, **options):
+        audit("stat", (path,))
+        return real(path, **options)
+
     sys.addaudithook(audit)
+    os.stat = stat
     return profile
 
 
@@ -76,10 +81,13 @@ def requests(event, arguments):
         path = os.path.realpath(arguments[0]).replace("/dev/pts/", "/dev/ttys")
         if not arguments[2] & (os.O_WRONLY | os.O_RDWR):
             yield "file-read-data", {"path": path}
-        elif os.path.isdir(path):
-            yield "file-write-create", {"path": os.path.join(path, "new")}
-        else:
+        elif not os.path.lexists(path):
+            yield "file-write-create", {"path": path}
+        # A directory gets EISDIR before Seatbelt is asked.
+        elif not os.path.lexists(f"{path}/."):
             yield "file-write-data", {"path": path}
+    elif event == "stat" and isinstance(arguments[0], str):
+        yield "file-read-metadata", {"path": os.path.realpath(arguments[0])}
     elif event in ("socket.connect", "socket.sendto", "socket.bind"):
         operation, side = ("network-inbound", "local") if event == "socket.bind" else ("network-outbound", "remote")
         address, protocol = arguments[1], "udp" if event == "socket.sendto" else "tcp"
