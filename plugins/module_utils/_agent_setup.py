@@ -153,6 +153,8 @@ def gitconfig(author: Mapping[str, str], secret_names: Collection[str]) -> str:
         for variable, scope in _TOKEN_SCOPES.items()
         if variable in secret_names
     )
+    # Apple's git would otherwise hand each token to the Keychain.
+    helpers = helpers and f"[credential]\n\thelper =\n{helpers}"
     return (
         f"[user]\n\tname = {_git_quote(author['name'])}\n\temail = {_git_quote(author['email'])}\n"
         f"[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n{helpers}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import grp
 import json
@@ -13,6 +14,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from . import _platform
 from ._commands import run
 from ._errors import KeylessError
 
@@ -114,6 +116,12 @@ def write_all(entries: Iterable[Entry]) -> None:
         write(entry)
 
 
+def unlock(tree: Path) -> None:
+    """On a Mac, a file's owner can lock it, and then not even root can move or delete it."""
+    if _platform.NAME == "macos":
+        run(["chflags", "-R", "-P", "nouchg,nouappnd", str(tree)], check=False)
+
+
 def remove(path: Path) -> None:
     """Delete a file or a tree, following no link."""
     if path.is_dir() and not path.is_symlink():
@@ -121,8 +129,11 @@ def remove(path: Path) -> None:
 
         try:
             shutil.rmtree(path)
-        except RecursionError:
-            # An agent can nest directories deeper than Python recurses.
+        except (RecursionError, OSError) as error:
+            # An agent can nest directories deeper than Python recurses or has descriptors, and can lock a file.
+            if isinstance(error, OSError) and error.errno not in (errno.EMFILE, errno.EPERM):
+                raise
+            unlock(path)
             run(["rm", "-rf", "--", str(path)])
     else:
         path.unlink(missing_ok=True)

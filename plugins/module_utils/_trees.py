@@ -8,9 +8,11 @@ import hashlib
 import os
 import shutil
 import stat
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+from . import _platform
 from ._errors import KeylessError
 from ._macos import apfs
 
@@ -58,7 +60,12 @@ def _matches(parts: Sequence[str], segments: Sequence[str]) -> bool:
         return not parts
     if segments[0] == "**":
         return any(_matches(parts[skipped:], segments[1:]) for skipped in range(len(parts) + 1))
-    return bool(parts) and fnmatch.fnmatchcase(parts[0], segments[0]) and _matches(parts[1:], segments[1:])
+    return bool(parts) and fnmatch.fnmatchcase(_key(parts[0]), _key(segments[0])) and _matches(parts[1:], segments[1:])
+
+
+def _key(name: str) -> str:
+    """To a Mac, names that differ in case, or in how an accent is written, are the same."""
+    return unicodedata.normalize("NFC", name).lower() if _platform.NAME == "macos" else name
 
 
 def copy(source: str, target: Path, exclude: Sequence[str] | None) -> list[str]:

@@ -101,6 +101,7 @@ def reset(name: str, label: str, refresh: bool, warn: Callable[[str], None]) -> 
                 if refresh:
                     work.make_workspace(launch.declared, source, launch.secrets, owner, warn)
                 for part in kept:
+                    _files.unlock(snapshots.parts(name)[part])
                     with contextlib.suppress(FileNotFoundError):
                         snapshots.parts(name)[part].rename(staging / f"old-{part}")
                     (staging / part).rename(snapshots.parts(name)[part])

@@ -14,7 +14,7 @@ STATE = Path("/var/run/stand-ins")
 PROCESSES = STAND_INS / "processes"
 SYSTEM = (
     *("launchctl", "dscl", "dscacheutil", "sandbox-exec", "sw_vers", "xcode-select", "ifconfig"),
-    *("ps", "pkill", "lsof"),
+    *("ps", "pkill", "lsof", "chflags"),
 )
 
 
@@ -96,6 +96,12 @@ def lsof(*words):
     """The real one, which a Mac has too. Its Linux build needs /proc."""
     script = f'mount --bind {PROCESSES} /proc && exec {DEBIAN}/lsof "$@"'
     os.execvp("unshare", ["unshare", "--mount", "sh", "-c", script, "sh", *words])
+
+
+def chflags(*words):
+    """No file has flags here."""
+    assert words[:-1] == ("-R", "-P", "nouchg,nouappnd")
+    return 0 if os.path.lexists(words[-1]) else fail(1, f"chflags: {words[-1]}: No such file or directory")
 
 
 def launchctl(verb, *words):

@@ -24,6 +24,13 @@ def test_exclusions_read_like_gitignore(pattern, excluded, kept):
     assert not _trees.is_excluded(PurePosixPath(kept), False, [pattern])
 
 
+@pytest.mark.parametrize("system", ["macos", "linux"])
+@pytest.mark.parametrize(("pattern", "name"), [(".env*", ".ENV"), ("Secrets", "secrets"), ("cl\u00e9s", "cle\u0301s")])
+def test_only_a_mac_takes_another_spelling_for_the_same_name(monkeypatch, system, pattern, name):
+    monkeypatch.setattr(_trees._platform, "NAME", system)
+    assert _trees.is_excluded(PurePosixPath(name), False, [pattern]) == (system == "macos")
+
+
 def test_a_trailing_slash_means_a_directory():
     assert [_trees.is_excluded(PurePosixPath("a/build"), kind, ["build/"]) for kind in (True, False)] == [True, False]
 

@@ -1,4 +1,5 @@
 import os
+import resource
 import subprocess
 
 import pytest
@@ -52,7 +53,13 @@ def test_a_clone_warns_of_secrets_that_came_along(top):
     assert copied.endswith("were copied: ['.npmrc']")
 
 
-def test_a_very_deep_tree_can_be_removed(top):
+@pytest.mark.parametrize("descriptors", [256, 4096])
+def test_a_very_deep_tree_can_be_removed(top, descriptors):
     subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=top / "private", check=True)
-    _files.remove(top / "private")
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptors, before[1]), before[1]))
+    try:
+        _files.remove(top / "private")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
     assert not (top / "private").exists()

@@ -98,7 +98,7 @@ def _renew_rules(launch: Launch, mac: Mac) -> None:
 
 def _empty_temporary(launch: Launch) -> None:
     directory = confinement.temporary(launch.name)
-    shutil.rmtree(directory, ignore_errors=True)
+    _files.remove(directory)
     _files.write(_files.directory(directory, 0o700, launch.uid, launch.gid))
 
 

@@ -151,6 +151,8 @@ def _require_reachable(binds: list[Bind], uid: int) -> None:
 def _environment(name: str, seen: Places, mac: Mac) -> dict[str, str]:
     temporary = os.path.realpath(confinement.temporary(name))
     programs = [f"{seen.config}/bin", f"{seen.home}/.local/bin", f"{homebrew.prefix()}/bin"]
+    # Homebrew does not link its Java into `bin`, and Apple's /usr/bin/java only says that there is none.
+    programs.append(f"{homebrew.prefix()}/opt/openjdk/bin")
     return {
         **_sdk(mac.developer_tools),
         "PATH": ":".join([*programs, f"{mac.developer_tools}/usr/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]),
