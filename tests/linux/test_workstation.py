@@ -90,12 +90,9 @@ def test_the_hosts_policy_for_bubblewrap_still_holds_for_its_users(site, host, n
     assert host.sh("find /opt/keyless /usr/local -name 'bwrap*' -type f") == ""
 
 
-def test_a_profile_that_is_not_loaded_stops_the_start_until_the_next_run(site, host, needs):
+def test_a_profile_that_is_not_loaded_is_loaded_by_the_next_start(site, host, needs):
     needs(*CONFINED_BUBBLEWRAP)
     host.sh("apparmor_parser --remove /etc/apparmor.d/keyless-bwrap")
-    refused = site.inside("klt", "true")
-    assert (refused.returncode, "keyless-bwrap" in refused.stderr) == (125, True)
-    assert changes(site.apply("sandboxes")) == 1
     assert site.output("klt", "cat /proc/self/attr/current") == "keyless-bwrap (unconfined)"
 
 

@@ -65,6 +65,10 @@ def install() -> None:
     for path in _surplus(wanted):
         path.unlink()
     _files.write_all(wanted)
+    _load()
+
+
+def _load() -> None:
     run(["apparmor_parser", "--replace", "--skip-cache", str(PROFILE)])
 
 
@@ -77,4 +81,10 @@ def uninstall() -> None:
 
 def entry() -> list[str]:
     """The words before a command that start it under the profile, whichever one its path would attach."""
-    return ["aa-exec", f"--profile={_NAME}", "--"] if PROFILE.exists() else []
+    loaded = _loaded() if PROFILE.exists() else None
+    if loaded is None:
+        return []
+    if _NAME not in loaded:
+        # As after a reboot, where apparmor.service is disabled.
+        _load()
+    return ["aa-exec", f"--profile={_NAME}", "--"]
