@@ -209,12 +209,18 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
     purge_prefix = options["purge_prefix"] if options["purge"] else None
 
     keys = read_keys(client)
-    unpriced = read_guard(client)
-    if unpriced is None and options["warn_unguarded"]:
+    guard = read_guard(client)
+    if guard is None and options["warn_unguarded"]:
         module.warn(
             "This LiteLLM lacks the keyless request hook, so a key's holder can have the provider fetch any URL, "
             "whatever its egress list says. docs/proxy.md tells how to add the hook."
         )
+    if guard and not guard.follows_aliases and any(want.settings.get("model_aliases") for want in wanted):
+        module.warn(
+            "This LiteLLM's keyless request hook is too old to follow a key's aliases, so a key can get round it. "
+            "Run all of site.yml or, for a LiteLLM of your own, copy keyless_guard.py again."
+        )
+    unpriced = guard.unpriced if guard else None
     models = read_models(client, unpriced) if any(want.state == "present" for want in wanted) else Models(())
     plans = planner.plan(wanted, keys, purge_prefix)
     refuse(planner.problems(plans, keys, models))
@@ -228,7 +234,7 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
         confirm(planner.plan(wanted, read_keys(client), purge_prefix))
     return {
         "changed": bool(changes),
-        "guard": unpriced is not None,
+        "guard": guard is not None,
         "own_names": {name: own for name, own in models.own_names.items() if name in in_use},
         "actions": {plan.wanted.alias: plan.action for plan in plans},
         "diff": [plan.diff() for plan in changes],

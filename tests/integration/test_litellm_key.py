@@ -144,6 +144,7 @@ def test_a_refused_key_stops_the_whole_task_before_any_change(key, prefix):
         ({"models": ["gpt-tset"]}, "nearest that it serves is 'gpt-test'"),
         ({"models": ["unpriced-test"], "max_budget": 1}, "cannot limit unpriced-test"),
         ({"model_aliases": {"mine": ["gpt-test"]}}, "the name of one model"),
+        ({"model_aliases": {"mine": "gpt-test", "gpt-test": "echo"}}, "which is an alias too"),
         ({"duration": "1h30m"}, "Write 90m"),
         ({"allowed_routes": []}, "would open every route"),
         ({"key": taken}, f"already belongs to the key '{prefix}other'"),
@@ -160,6 +161,20 @@ def test_a_budget_needs_prices_with_or_without_the_hook(key, guard):
         result = manage(url=url, **{**key, "models": ["unpriced-test"]}, warn_unguarded=True)
         assert (result["guard"], "lacks the keyless request hook" in str(result)) == (guard, not guard)
         assert manage(url=url, **{**key, "models": ["gpt-test", "ollama-test", "echo"]}, max_budget=1)["changed"]
+
+
+def test_a_proxy_that_hides_its_retirement_dates_still_takes_keys(key):
+    with relay(lambda method, path: 403 if path == "/model/deprecations" else None) as (url, seen):
+        assert manage(url=url, **key)["changed"]
+    assert ("GET", "/model/deprecations") in seen
+
+
+def test_a_hook_that_does_not_follow_aliases_is_named(key):
+    aliases, first_release = {"model_aliases": {"mine": "gpt-test"}}, (200, b'{"guard": 1, "unpriced_models": []}')
+    with relay(lambda method, path: first_release if path == "/keyless/guard" else None) as (url, _seen):
+        assert "too old" not in str(manage(url=url, **key))
+        assert "too old to follow a key's aliases" in str(manage(url=url, **key, **aliases))
+    assert "too old" not in str(manage(**key, **aliases))
 
 
 def test_a_rotation_straight_after_a_call_does_not_forgive_it(key):

@@ -124,7 +124,7 @@ def test_a_websocket_needs_every_feature(features, status):
 
 
 def test_the_guard_reports_to_the_master_key_alone():
-    assert call("/keyless/guard").json == {"guard": 1, "unpriced_models": ["unpriced-test"]}
+    assert call("/keyless/guard").json == {"guard": 2, "unpriced_models": ["unpriced-test"]}
     assert call("/keyless/guard", key="sk-not-a-key-of-this-proxy").status == 401
     with virtual_key() as key:
         assert call("/keyless/guard", key=key).status in (401, 403)

@@ -96,7 +96,7 @@ def chat(secret, model="gpt-test"):
 
 @contextlib.contextmanager
 def relay(intercept=lambda method, path: None, certificate=None):
-    """Yields a URL and the requests made to it. Where `intercept` returns a status, that is the whole answer."""
+    """Yields a URL and the requests made to it. `intercept` may answer with a status, or with one and a body."""
     seen = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -104,7 +104,8 @@ def relay(intercept=lambda method, path: None, certificate=None):
             path = self.path.partition("?")[0]
             seen.append((self.command, path))
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, content = intercept(self.command, path), b"{}"
+            answer = intercept(self.command, path)
+            status, content = answer if isinstance(answer, tuple) else (answer, b"{}")
             if status is None:
                 status, content = exchange(self.command, self.path, self.headers["Authorization"].split()[1], body)
             self.send_response(status)

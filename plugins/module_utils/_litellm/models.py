@@ -85,20 +85,30 @@ def own_names(deployments: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return {name: own for name, (own, *others) in behind.items() if not others and own != name.split("/", 1)[-1]}
 
 
-def _get_optional(client: Client, path: str) -> dict[str, Any]:
-    """Empty where this LiteLLM has no such route."""
+@dataclass(frozen=True)
+class Guard:
+    """The collection's request hook."""
+
+    unpriced: Sequence[str]
+    follows_aliases: bool
+
+
+def read_guard(client: Client) -> Guard | None:
     try:
-        return client.get(path)
+        reply = client.get("/keyless/guard")
     except StatusError as error:
         if error.status == 404:
-            return {}
+            return None
         raise
+    return Guard(client.items(reply, "unpriced_models"), reply["guard"] != 1) if reply.get("guard") else None
 
 
-def read_guard(client: Client) -> list[str] | None:
-    """The unpriced models as the collection's request hook knows them, or None if the proxy has no such hook."""
-    reply = _get_optional(client, "/keyless/guard")
-    return client.items(reply, "unpriced_models") if reply.get("guard") else None
+def _read_retiring(client: Client) -> Sequence[tuple[str, str]]:
+    try:
+        return retirement.warnings(client.get(retirement.ROUTE))
+    except StatusError:
+        # A mere warning must not keep a key from being revoked.
+        return ()
 
 
 def read_models(client: Client, unpriced: Sequence[str] | None) -> Models:
@@ -111,5 +121,4 @@ def read_models(client: Client, unpriced: Sequence[str] | None) -> Models:
             groups.setdefault(group, []).append(deployment["model_name"])
     if unpriced is None:
         unpriced = sorted({deployment["model_name"] for deployment in deployments if is_unpriced(deployment)})
-    retiring = retirement.warnings(_get_optional(client, retirement.ROUTE))
-    return Models(sorted(served), unpriced, groups, own_names(deployments), retiring)
+    return Models(sorted(served), unpriced, groups, own_names(deployments), _read_retiring(client))

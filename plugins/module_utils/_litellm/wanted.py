@@ -98,9 +98,13 @@ def _settings(options: Mapping[str, Any], given: Collection[str]) -> dict[str, A
     for route in routes or []:
         if not re.fullmatch(r"/\S+|[a-z_]+_routes", route):
             raise KeylessError(f"allowed_routes: {route!r} is not a route. Write a path, such as /v1/embeddings.")
-    for alias, model in (settings.get("model_aliases") or {}).items():
+    aliases = settings.get("model_aliases") or {}
+    for alias, model in aliases.items():
         if not isinstance(model, str) or not model.strip():
             raise KeylessError(f"model_aliases: {alias!r} must lead to the name of one model.")
+        if aliases.get(model, model) != model:
+            # LiteLLM would follow both, and the guard would judge the wrong model.
+            raise KeylessError(f"model_aliases: {alias!r} leads to {model!r}, which is an alias too. Name the model.")
     if MARK in (settings.get("metadata") or {}):
         raise KeylessError(f"metadata.{MARK} is this module's own. Choose another name.")
     for name in ("models", "allowed_routes"):

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 CREDENTIALS, MEDIA, MCP, WEB = FEATURES = ("client_credentials", "remote_media", "mcp_servers", "web_tools")
 
 # A feature, and the place in the request that needs it.
