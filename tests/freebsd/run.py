@@ -50,6 +50,11 @@ def background(*command):
             process.terminate()
 
 
+def accelerators():
+    """A virtual machine can have a /dev/kvm with no processor support behind it, and a guest then hangs."""
+    return "kvm:tcg" if {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()) else "tcg"
+
+
 def cloud_init_disk(key):
     """It makes the key, and gives QEMU's options for a disk that lets it in."""
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "tests", "-f", key], check=True)
@@ -73,7 +78,7 @@ def qemu(image, key):
     subprocess.run(create, check=True)
     forwards = f"hostfwd=tcp:127.0.0.1:{SSH_PORT}-10.0.2.15:22,guestfwd=tcp:{PROXY_ADDRESS}:4000-cmd:"
     forwards += "socat -lf /dev/null - TCP4:127.0.0.1:4000"
-    accelerator = os.environ.get("KEYLESS_FREEBSD_ACCEL") or "kvm:tcg"
+    accelerator = os.environ.get("KEYLESS_FREEBSD_ACCEL") or accelerators()
     return background(
         *("qemu-system-x86_64", "-nodefaults", "-machine", f"q35,accel={accelerator}", "-m", "6144", "-smp", "2"),
         # The agents need more instructions than QEMU's default processor has.

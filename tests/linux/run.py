@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests import testhost
 from tests.freebsd.remote import Remote
-from tests.freebsd.run import SHARED, SHARED_INSIDE, SSH_PORT, background
+from tests.freebsd.run import SHARED, SHARED_INSIDE, SSH_PORT, accelerators, background
 from tests.linux import image
 
 CONSOLE = Path("/tmp/linux-console.log")
@@ -29,9 +29,9 @@ PATIENCE = "systemd.default_timeout_start_sec=900 systemd.default_device_timeout
 def qemu(files):
     network = f"user,id=net,ipv6=off,hostfwd=tcp:127.0.0.1:{SSH_PORT}-10.0.2.15:22"
     return background(
-        *("qemu-system-x86_64", "-nodefaults", "-machine", "q35,accel=kvm:tcg", "-m", "2560", "-display", "none"),
+        *("qemu-system-x86_64", "-nodefaults", "-machine", f"q35,accel={accelerators()}", "-m", "2560"),
         # Bun and Deno need more than QEMU's default processor has.
-        *("-cpu", "Nehalem", "-serial", f"file:{CONSOLE}", "-device", "virtio-rng-pci"),
+        *("-cpu", "Nehalem", "-display", "none", "-serial", f"file:{CONSOLE}", "-device", "virtio-rng-pci"),
         *("-kernel", files / "kernel", "-initrd", files / "initrd"),
         *("-append", f"root=/dev/vda rw console=ttyS0 quiet mitigations=off {PATIENCE}"),
         *("-drive", f"file={files / 'disk'},if=virtio,format=raw,snapshot=on"),
