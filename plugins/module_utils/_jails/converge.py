@@ -138,7 +138,8 @@ def _delete_unless_changed(now: Pass, name: str, discard: bool) -> None:
     if changed:
         raise KeylessError(
             f"sandbox {name!r}, state: there are changes in its {' and '.join(changed)} "
-            f"({now.host.config.directory(name)}). Save what you need, then add discard: true."
+            f"({now.host.config.directory(name)}). "
+            "To review and save them, set state: stopped. To delete them, add discard: true."
         )
     _delete(now, name)
 

@@ -157,7 +157,7 @@ def _delete(name: str, discard: bool, run: Run) -> None:
         if changed:
             raise KeylessError(
                 f"sandbox {name!r}, state: there are changes in its {' and '.join(changed)} ({store.WORK / name}). "
-                "Save what you need, then add discard: true."
+                "To review and save them, set state: stopped. To delete them, add discard: true."
             )
         if run.does(f"{name}: delete files"):
             _files.remove(store.WORK / name)
