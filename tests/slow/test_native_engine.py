@@ -20,6 +20,7 @@ RELEASES = Path("/opt/keyless/proxy/releases")
 
 def set_up_the_proxy(root, *options, **variables):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANSIBLE_CONFIG", str(root / "ansible.cfg"))
         patch.setenv("ANSIBLE_COLLECTIONS_PATH", str(root / "collections"))
         words = ["-i", root / "molecule/default/inventory", root / "playbooks/site.yml", "--tags=proxy", *options]
         return playbook(*words, variables=variables)
