@@ -13,6 +13,8 @@
 - name: Reboot, to turn resource accounting on
   ansible.builtin.reboot:
     reboot_timeout: 1200
+    # Ansible can take a host that is still shutting down for one that is back.
+    test_command: /sbin/sysctl -n kern.racct.enable | grep -qx 1
   when: _host_bootstrap_result.reboot_due and _host_bootstrap_declared.jails.reboot
 
 - name: Say that a reboot is due
