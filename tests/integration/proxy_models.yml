@@ -29,11 +29,11 @@ keyless_proxy_models:
   - name: echo
     provider: echo
   # Models that the agents know, each under an alias, and under its own name on another account.
-  - &claude {name: claude-sonnet, model: claude-sonnet-4-6, provider: anthropic, api_base: "http://127.0.0.1:9100", api_key: provider-secret-alias}
-  - &gpt {name: gpt, model: gpt-5.5, provider: openai, api_base: "http://127.0.0.1:9100/v1", api_key: provider-secret-alias}
-  - &gemini {name: gemini-flash, model: gemini-3.8-flash, provider: gemini, api_base: "http://127.0.0.1:9100/v1beta", api_key: provider-secret-alias}
-  - {<<: *claude, name: claude-sonnet-4-6, api_key: provider-secret-own}
-  - {<<: *gpt, name: gpt-5.5, api_key: provider-secret-own}
-  - {<<: *gemini, name: gemini-3.8-flash, api_key: provider-secret-own}
-  - {<<: *gpt, name: retired-test, model: gpt-4-turbo}
+  - {name: claude-sonnet, model: claude-sonnet-4-6, provider: anthropic, api_base: "http://127.0.0.1:9100", api_key: provider-secret-alias}
+  - {name: gpt, model: gpt-5.5, provider: openai, api_base: "http://127.0.0.1:9100/v1", api_key: provider-secret-alias}
+  - {name: gemini-flash, model: gemini-3.8-flash, provider: gemini, api_base: "http://127.0.0.1:9100/v1beta", api_key: provider-secret-alias}
+  - {name: claude-sonnet-4-6, provider: anthropic, api_base: "http://127.0.0.1:9100", api_key: provider-secret-own}
+  - {name: gpt-5.5, provider: openai, api_base: "http://127.0.0.1:9100/v1", api_key: provider-secret-own}
+  - {name: gemini-3.8-flash, provider: gemini, api_base: "http://127.0.0.1:9100/v1beta", api_key: provider-secret-own}
+  - {name: retired-test, model: gpt-4-turbo, provider: openai, api_base: "http://127.0.0.1:9100/v1", api_key: provider-secret-alias}
   - {name: tagged-test, model: "library/tiny:1b", provider: ollama, api_base: "http://127.0.0.1:9100"}

@@ -268,4 +268,5 @@ def test_reading_costs_requests_by_the_page(prefix, monkeypatch):
     pages = -(-len(read()) // 5)
     with relay() as (url, seen):
         assert not manage(url=url, aggregate=keys)["changed"]
-    assert len(seen) == pages + 3
+    once = ["/keyless/guard", "/v1/models", "/model/info", "/model/deprecations"]
+    assert seen == [("GET", path) for path in ["/key/list"] * pages + once]
