@@ -207,6 +207,18 @@ def test_run_relays_streams_status_and_a_terminal(site):
     assert not site.host.succeeds(f"grep -rqs {SECRET} {JAILS}/{ROUTED}/*.* {JAILS}/{ROUTED}/root/home")
 
 
+def test_a_command_that_ends_before_it_is_given_its_input_is_no_error(site):
+    program = f"""
+import subprocess, sys, time
+sys.path.insert(0, "/opt/keyless/lib")
+from keyless._bastille import inside
+process = subprocess.Popen(["jexec", "{ROUTED}", "echo", "early"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+process.wait()
+print(inside._exchange(process, b"input", time.monotonic() + 60))
+"""
+    assert site.host.sh("/usr/local/bin/python3 -", program) == r"b'early\n'"
+
+
 def test_workspaces(site):
     origin = f"zfs get -H -o value origin {JAILS}/{{}}/workspace".format
     assert site.host.sh(origin(ROUTED)).endswith(f"/klt-own@keyless-{ROUTED}")

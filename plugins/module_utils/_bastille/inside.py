@@ -68,7 +68,8 @@ def _exchange(process: subprocess.Popen[bytes], stdin: bytes, deadline: float) -
         raise ValueError("The process needs pipes.")
     output, unsent = b"", memoryview(stdin)
     os.set_blocking(process.stdin.fileno(), False)
-    with selectors.DefaultSelector() as selector:
+    # Not the default, kqueue, which refuses the stdin of a command that has already ended.
+    with selectors.PollSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         selector.register(process.stdin, selectors.EVENT_WRITE)
         while time.monotonic() < deadline:
