@@ -16,6 +16,14 @@ from tests.freebsd.run import background
 from tests.support.provider import ANSWER
 
 KEYLESS = "/usr/local/bin/keyless"
+# Under emulation, Pyodide needs about all the time that an engine gets to start, and on two processors V8 often crashes.
+EMULATED_KEYLESS = """cpuset -l 0 /usr/local/bin/python3 -ISc '
+import sys
+sys.path.insert(0, "/opt/keyless/lib")
+from keyless._cli.main import main
+from keyless._eval import supervisor
+supervisor.START_SECONDS *= 5
+sys.exit(main(sys.argv[1:]))'"""
 USE_A_TOOL = "[run echo made-by-$(hostname) | tee /workspace/proof]"
 WITH_A_TOOL = {
     "klt-claude": ["claude", "-p", USE_A_TOOL],
@@ -99,7 +107,9 @@ def test_verify_finds_a_linux_programs_way_out(site):
 
 @pytest.mark.parametrize(("engine", "snippet"), [("deno", "return 6 * 7"), ("pyodide", "6 * 7")])
 def test_eval(site, engine, snippet):
-    result = site.host.run(f"{KEYLESS} eval --engine {engine} --timeout 120", snippet)
+    is_emulated = "QEMU TCG" in site.host.sh("sysctl -n hw.model")
+    keyless = EMULATED_KEYLESS if is_emulated and engine == "pyodide" else KEYLESS
+    result = site.host.run(f"{keyless} eval --engine {engine} --timeout 120", snippet)
     assert (result.stdout, result.stderr) == ('{"ok": true, "result": 42}\n', "")
 
 
