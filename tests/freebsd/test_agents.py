@@ -16,7 +16,7 @@ from tests.freebsd.run import background
 from tests.support.provider import ANSWER
 
 KEYLESS = "/usr/local/bin/keyless"
-# Under emulation, Pyodide needs about all the time that an engine gets to start, and on two processors V8 often crashes.
+# Emulated, Pyodide needs about all the time that an engine gets to start, and on two processors it often crashes.
 EMULATED_KEYLESS = """cpuset -l 0 /usr/local/bin/python3 -ISc '
 import sys
 sys.path.insert(0, "/opt/keyless/lib")
