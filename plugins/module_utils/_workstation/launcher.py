@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .. import _brake, _files, _git_redirects, _trees
 from .._agent_setup import SSH_KEY_SECRET
-from .._commands import SYSTEM_PATH
+from .._commands import SYSTEM_PATH, wait_until
 from .._errors import KeylessError
 from .._gate import store as gate_store
 from . import cgroups, sessions, store, view
@@ -112,11 +112,16 @@ def gate_ports_of(name: str) -> tuple[int, int]:
     roster = gate_store.load_roster()
     if name not in roster.callers:
         raise KeylessError(f"The gate does not know {name}. Run site.yml, or the role gate.")
-    try:
-        socket.create_connection(("127.0.0.1", roster.base_port), timeout=5).close()
-    except OSError as error:
-        raise KeylessError("The gate is not running. Run site.yml to start it.") from error
+    # Squid closes its ports for a moment when it reloads.
+    if not wait_until(lambda: _is_listening(roster.base_port), seconds=5):
+        raise KeylessError("The gate is not running. Run site.yml to start it.")
     return roster.ports_of(name)
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(5)
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def write_job(
