@@ -1,4 +1,4 @@
-"""Whether a service will be able to listen on a port."""
+"""Whether a service listens on a port, or will be able to."""
 
 from __future__ import annotations
 
@@ -14,13 +14,19 @@ def local_address(listen: str) -> str:
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen, listen)
 
 
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def is_listening(address: str, port: int) -> bool:
+    with socket.socket(_family(address)) as client:
+        client.settimeout(5)
+        return client.connect_ex((local_address(address), port)) == 0
+
+
 def require_free(address: str, port: int) -> None:
     """Raises OSError. With port 0, only the address is tried."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    socket.create_server((address, port), family=family).close()
-    if port and _platform.NAME == "macos":
-        # There root may bind one address beside a listener on all of them, and a service's account may not.
-        with socket.socket(family) as client:
-            client.settimeout(5)
-            if client.connect_ex((local_address(address), port)) == 0:
-                raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+    socket.create_server((address, port), family=_family(address)).close()
+    # On a Mac, root may bind one address beside a listener on all of them, and a service's account may not.
+    if port and _platform.NAME == "macos" and is_listening(address, port):
+        raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))

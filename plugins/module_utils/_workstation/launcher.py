@@ -8,13 +8,12 @@ import json
 import os
 import platform
 import resource
-import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _brake, _files, _git_redirects, _trees
+from .. import _brake, _files, _git_redirects, _listeners, _trees
 from .._agent_setup import SSH_KEY_SECRET
 from .._commands import SYSTEM_PATH, wait_until
 from .._errors import KeylessError
@@ -113,15 +112,9 @@ def gate_ports_of(name: str) -> tuple[int, int]:
     if name not in roster.callers:
         raise KeylessError(f"The gate does not know {name}. Run site.yml, or the role gate.")
     # Squid closes its ports for a moment when it reloads.
-    if not wait_until(lambda: _is_listening(roster.base_port), seconds=5):
+    if not wait_until(lambda: _listeners.is_listening("127.0.0.1", roster.base_port), seconds=5):
         raise KeylessError("The gate is not running. Run site.yml to start it.")
     return roster.ports_of(name)
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        probe.settimeout(5)
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def write_job(
