@@ -61,12 +61,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files
+from ..module_utils._backends.jail import links
+from ..module_utils._base import files
+from ..module_utils._base.module import execute
 from ..module_utils._gate import converge, store
 from ..module_utils._gate.squid_config import PROXY_CERTIFICATE, Upstream
 from ..module_utils._gate.wanted import Jails, Wanted
-from ..module_utils._jails import links
-from ..module_utils._module import execute
 
 
 def jails(image_egress: list[list[Any]], check_mode: bool) -> Jails:
@@ -80,9 +80,9 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     if options["state"] == "updated":
         if not store.load_roster().callers:
             return {"changed": False, "renewed": []}
-        options["certificate"] = _files.read_text(PROXY_CERTIFICATE) or ""
+        options["certificate"] = files.read_text(PROXY_CERTIFICATE) or ""
         options["settings"]["rotate"] = []
-    with _files.locked(converge.LOCK, unless=module.check_mode):
+    with files.locked(converge.LOCK, unless=module.check_mode):
         if options["state"] == "absent":
             return converge.remove(module.check_mode)
         upstream = Upstream(**options["upstream"], certificate=options["certificate"]) if options["upstream"] else None

@@ -49,10 +49,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import KeylessError
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
 from ..module_utils._gate import store
-from ..module_utils._litellm.keys import DEFAULT_ROUTES
-from ..module_utils._module import execute
+from ..module_utils._systems.litellm.keys import DEFAULT_ROUTES
 
 
 def describe(sandbox: dict[str, Any], alias: str, key: str | None) -> dict[str, Any]:

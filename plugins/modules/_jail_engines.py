@@ -47,10 +47,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._changes import Run
+from ..module_utils._base.changes import Run
+from ..module_utils._base.locks import host_lock
+from ..module_utils._base.module import execute
 from ..module_utils._eval import freebsd_install
-from ..module_utils._hostlock import host_lock
-from ..module_utils._module import execute
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

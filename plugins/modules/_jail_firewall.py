@@ -51,16 +51,16 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files
-from ..module_utils._changes import Run
-from ..module_utils._hostlock import host_lock
-from ..module_utils._jails import bootstrap, firewall, guard, lockout
-from ..module_utils._module import execute
+from ..module_utils._backends.jail import bootstrap, firewall, guard, lockout
+from ..module_utils._base import files
+from ..module_utils._base.changes import Run
+from ..module_utils._base.locks import host_lock
+from ..module_utils._base.module import execute
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     options, run, on_trial = module.params, Run(module.check_mode, module.warn), False
-    with host_lock(dry_run=module.check_mode), _files.locked(guard.LOCK, unless=module.check_mode):
+    with host_lock(dry_run=module.check_mode), files.locked(guard.LOCK, unless=module.check_mode):
         if options["state"] == "absent":
             firewall.remove(run)
         elif options["state"] == "confirmed":

@@ -46,10 +46,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._changes import Run
-from ..module_utils._hostlock import host_lock
-from ..module_utils._jails import bootstrap
-from ..module_utils._module import execute
+from ..module_utils._backends.jail import bootstrap
+from ..module_utils._base.changes import Run
+from ..module_utils._base.locks import host_lock
+from ..module_utils._base.module import execute
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

@@ -32,25 +32,26 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files, _paths, _runtimes
-from ..module_utils._module import execute
+from ..module_utils._base import files, roots
+from ..module_utils._base.module import execute
+from ..module_utils._systems import runtimes
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
-    in_use = any(path != _runtimes.RUNTIMES for path in _paths.PROGRAMS.glob("*"))
-    parts = (root / name for root in (_paths.CONFIG, _paths.STATE) for name in ("services", "pf", "jails", "stopped"))
-    shared = (*parts, _paths.CONFIG, _paths.STATE, _paths.LOGS)
-    doomed = [_paths.PROGRAMS] if _paths.PROGRAMS.exists() and not in_use else []
+    in_use = any(path != runtimes.RUNTIMES for path in roots.PROGRAMS.glob("*"))
+    parts = (root / name for root in (roots.CONFIG, roots.STATE) for name in ("services", "pf", "jails", "stopped"))
+    shared = (*parts, roots.CONFIG, roots.STATE, roots.LOGS)
+    doomed = [roots.PROGRAMS] if roots.PROGRAMS.exists() and not in_use else []
     for directory in shared:
         if directory.is_dir() and set(directory.iterdir()) <= set(doomed):
             doomed.append(directory)
     if not module.check_mode:
         for path in doomed:
-            _files.remove(path)
-        if not _paths.CONFIG.exists():
+            files.remove(path)
+        if not roots.CONFIG.exists():
             # Only locks are left in it, and a removal that finds nothing to do makes those too.
-            _files.remove(_paths.RUN)
-    kept = sorted(str(path) for path in _paths.STATE.glob("*") if path not in doomed)
+            files.remove(roots.RUN)
+    kept = sorted(str(path) for path in roots.STATE.glob("*") if path not in doomed)
     return {
         "changed": bool(doomed),
         "kept": kept,

@@ -101,18 +101,18 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files
-from ..module_utils._errors import KeylessError
-from ..module_utils._files import Entry
-from ..module_utils._module import execute
+from ..module_utils._base import files
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.files import Entry
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import certificate, cluster, config, health, kept_keys, layout
 from ..module_utils._proxy.release import Release
-from ..module_utils._services import lifecycle
-from ..module_utils._services.spec import Service
+from ..module_utils._systems.services import lifecycle
+from ..module_utils._systems.services.spec import Service
 
 
 def stored_or_new_key(path: Path) -> str:
-    key = (_files.read_text(path) or "").strip() or f"sk-{secrets.token_hex(32)}"
+    key = (files.read_text(path) or "").strip() or f"sk-{secrets.token_hex(32)}"
     if not re.fullmatch("sk-[!-~]{29,}", key):
         raise KeylessError(
             f"{path} must hold one key of 32 characters or more that begins with sk-. Restore or delete it."
@@ -139,7 +139,7 @@ def wanted_files(options: dict[str, Any]) -> list[Entry]:
 def require_port(listen: str, port: int) -> None:
     """Before anything is replaced. A running proxy may hold the port itself, so then only the address is tried."""
     service = Service(layout.PROXY)
-    holds_port = f" --port={port}" in (_files.read_text(service.script) or "") and lifecycle.manager().pid(service)
+    holds_port = f" --port={port}" in (files.read_text(service.script) or "") and lifecycle.manager().pid(service)
     health.require_free(listen, 0 if holds_port else port)
 
 
@@ -148,14 +148,14 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     require_port(options["listen"], options["port"])
     names = certificate.subject_names(options["listen"], options["address"])
     tls_files = certificate.existing(names) if options["tls"] else []
-    outdated = _files.outdated([*wanted_files(options), *(tls_files or [])])
+    outdated = files.outdated([*wanted_files(options), *(tls_files or [])])
     unwanted = [path for path in certificate.FILES if path.exists() and not options["tls"]]
     notes = [f"{entry.path} is written (secret)" for entry in outdated if entry.secret]
     notes += [f"{path} is removed" for path in unwanted]
     notes += [f"{layout.CERTIFICATE} is made for {', '.join(names)}"] if tls_files is None else []
-    diff = [*_files.diffs(outdated), {"before": "", "after": "".join(f"{note}\n" for note in notes)}]
+    diff = [*files.diffs(outdated), {"before": "", "after": "".join(f"{note}\n" for note in notes)}]
     if not module.check_mode:
-        _files.write_all([*outdated, *(certificate.generate(names) if tls_files is None else [])])
+        files.write_all([*outdated, *(certificate.generate(names) if tls_files is None else [])])
         for path in unwanted:
             path.unlink()
     return {"changed": bool(outdated or notes), "diff": diff}

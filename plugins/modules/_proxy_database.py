@@ -41,9 +41,9 @@ from urllib.parse import unquote, urlsplit
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._commands import run
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
+from ..module_utils._base.commands import run
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import cluster, layout, release
 
 _NOT_YET = {"changed": True, "migrations": None}

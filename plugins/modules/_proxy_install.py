@@ -55,33 +55,34 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _accounts, _files
-from ..module_utils._files import Entry
-from ..module_utils._module import execute
+from ..module_utils._base import files
+from ..module_utils._base.files import Entry
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import cluster, layout, release
+from ..module_utils._systems import accounts
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     options = module.params
-    runtime = _files.read_text(layout.RUNTIME / ".keyless-receipt")
+    runtime = files.read_text(layout.RUNTIME / ".keyless-receipt")
     wanted = release.named_for([runtime, options["requirements"], options["engine_files"]])
-    accounts = [layout.PROXY, layout.POSTGRES] if options["cluster"] else [layout.PROXY]
-    new_accounts = [name for name in accounts if _accounts.find(name) is None]
-    places = [_files.directory(layout.CONFIG), _files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)]
-    places = _files.outdated(places + (cluster.entries() if options["cluster"] else []))
+    users = [layout.PROXY, layout.POSTGRES] if options["cluster"] else [layout.PROXY]
+    new_accounts = [name for name in users if accounts.find(name) is None]
+    places = [files.directory(layout.CONFIG), files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)]
+    places = files.outdated(places + (cluster.entries() if options["cluster"] else []))
     scripts = [Entry(wanted.root / name, text) for name, text in options["scripts"].items()]
-    outdated = places + _files.outdated(scripts)
+    outdated = places + files.outdated(scripts)
     needs_release = not wanted.is_installed()
     needs_cluster = options["cluster"] and not cluster.is_usable()
     if not module.check_mode:
         for name in new_accounts:
-            _accounts.ensure(name)
-        _files.write_all(places)
+            accounts.ensure(name)
+        files.write_all(places)
         if needs_cluster:
             cluster.make_usable()
         if needs_release:
             release.install(wanted, options["requirements"], options["engine_files"])
-        _files.write_all(_files.outdated(scripts))
+        files.write_all(files.outdated(scripts))
     made = [f"account {name}" for name in new_accounts] + [str(entry.path) for entry in outdated]
     made += [str(path) for path, needed in ((wanted.root, needs_release), (cluster.DATA, needs_cluster)) if needed]
     return {

@@ -32,7 +32,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import execute
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import kept_keys
 
 

@@ -43,12 +43,13 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _accounts, _files, _platform
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
+from ..module_utils._base import files, system
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import layout, ollama
-from ..module_utils._services import lifecycle
-from ..module_utils._services.spec import Service
+from ..module_utils._systems import accounts
+from ..module_utils._systems.services import lifecycle
+from ..module_utils._systems.services.spec import Service
 
 
 def stop(check_mode: bool) -> dict[str, Any]:
@@ -61,17 +62,17 @@ def stop(check_mode: bool) -> dict[str, Any]:
 def work(module: AnsibleModule) -> dict[str, Any]:
     if not module.params["enabled"]:
         return stop(module.check_mode)
-    if _platform.NAME != "macos":
+    if system.NAME != "macos":
         raise KeylessError(
             "keyless_proxy_ollama installs Ollama on macOS only. Remove it, and install Ollama yourself."
         )
     observed = lifecycle.observe(ollama.service())
-    home = _files.outdated([_files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
+    home = files.outdated([files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
     if observed.pid is None:
         ollama.require_free_port()
     if not module.check_mode:
-        _accounts.ensure(layout.OLLAMA)
-        _files.write_all(home)
+        accounts.ensure(layout.OLLAMA)
+        files.write_all(home)
         if observed.needs_restart:
             lifecycle.restart(ollama.service())
         ollama.wait_until_ready()
@@ -80,7 +81,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     if not module.check_mode:
         for model in pulled:
             ollama.pull(model)
-    diff = [*_files.diffs(observed.outdated), {"before": "", "after": "".join(f"model {name}\n" for name in pulled)}]
+    diff = [*files.diffs(observed.outdated), {"before": "", "after": "".join(f"model {name}\n" for name in pulled)}]
     return {"changed": bool(home or observed.needs_restart or pulled), "pulled": pulled, "diff": diff}
 
 

@@ -54,9 +54,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._litellm import retirement
-from ..module_utils._module import execute
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import health, release
+from ..module_utils._systems.litellm import retirement
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

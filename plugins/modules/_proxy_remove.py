@@ -37,18 +37,19 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _accounts, _files
-from ..module_utils._module import execute
+from ..module_utils._base import files
+from ..module_utils._base.module import execute
 from ..module_utils._proxy import cluster, layout
-from ..module_utils._services import lifecycle
-from ..module_utils._services.spec import Service
+from ..module_utils._systems import accounts
+from ..module_utils._systems.services import lifecycle
+from ..module_utils._systems.services.spec import Service
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     # The proxy goes first, so that it can write its last spend.
     names = (layout.PROXY, layout.POSTGRES, layout.OLLAMA)
     services = [Service(name) for name in names if lifecycle.exists(Service(name))]
-    accounts = [name for name in names if _accounts.find(name)]
+    users = [name for name in names if accounts.find(name)]
     paths = [layout.PROGRAMS, layout.RUNTIME, layout.CONFIG, layout.HOME, layout.OLLAMA_HOME]
     paths += [layout.CLUSTER, layout.SALT_KEY] if module.params["discard_database"] else []
     paths = [path for path in paths if path.exists()]
@@ -56,13 +57,13 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         for service in services:
             lifecycle.remove(service)
         for path in paths:
-            _files.remove(path)
-        if accounts and layout.CLUSTER.exists():
+            files.remove(path)
+        if users and layout.CLUSTER.exists():
             cluster.hand_to_root()
-        for name in accounts:
-            _accounts.remove(name)
+        for name in users:
+            accounts.remove(name)
     removed = [*(f"service {service.name}" for service in services), *map(str, paths)]
-    removed += [f"account {name}" for name in accounts]
+    removed += [f"account {name}" for name in users]
     diff = {"before": "".join(f"{name}\n" for name in removed), "after": ""}
     return {"changed": bool(removed), "removed": removed, "diff": diff}
 

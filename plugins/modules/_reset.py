@@ -48,20 +48,21 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _brake, _platform
-from ..module_utils._module import execute
-from ..module_utils._operations import Operations
-from ..module_utils._review import work
+from ..module_utils._base import system
+from ..module_utils._base.module import execute
+from ..module_utils._gate import brake
+from ..module_utils._sandbox.backend import Operations
+from ..module_utils._sandbox.review import work
 
 
 def chosen(host: Operations, names: list[str] | None, refresh: bool) -> list[str]:
     if names is not None:
         return [name for name in host.names() if name in map(str.strip, names)]
-    needs_a_clone = refresh or _platform.NAME != "freebsd"
+    needs_a_clone = refresh or system.NAME != "freebsd"
     return [
         name
         for name in host.names()
-        if not _brake.is_on(name)
+        if not brake.is_on(name)
         and (not needs_a_clone or host.settings(name).declared["workspace"]["mode"] == "clone")
         and work.labels(host, name)
     ]

@@ -77,11 +77,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._services import lifecycle
-from ..module_utils._services.spec import Service
+from ..module_utils._base import files
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.services import lifecycle
+from ..module_utils._systems.services.spec import Service
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
             lifecycle.remove(service)
         return result
     observed = lifecycle.observe(service)
-    result.update(changed=observed.needs_restart, diff=_files.diffs(observed.outdated))
+    result.update(changed=observed.needs_restart, diff=files.diffs(observed.outdated))
     if observed.needs_restart and not module.check_mode:
         lifecycle.restart(service)
     return result

@@ -62,28 +62,29 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _packages, _paths, _platform, _runtimes
-from ..module_utils._macos import homebrew
-from ..module_utils._module import execute
+from ..module_utils._base import roots, system
+from ..module_utils._base.module import execute
+from ..module_utils._systems import apt, runtimes
+from ..module_utils._systems.macos import homebrew
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     options = module.params
-    on_mac = _platform.NAME == "macos"
+    on_mac = system.NAME == "macos"
     formulae = homebrew.missing(options["formulae"]) if on_mac else []
-    packages = [] if on_mac else _packages.missing(options["packages"], _packages.installed())
-    runtimes = _runtimes.incomplete(_runtimes.RUNTIMES, options["runtimes"])
-    projects = _runtimes.incomplete(_paths.PROGRAMS, options["npm_projects"])
+    packages = [] if on_mac else apt.missing(options["packages"], apt.installed())
+    due = runtimes.incomplete(runtimes.RUNTIMES, options["runtimes"])
+    projects = runtimes.incomplete(roots.PROGRAMS, options["npm_projects"])
     if not module.check_mode:
         if formulae:
             homebrew.install(formulae)
         if packages:
-            _packages.install(packages, [unit for name, unit in options["unwanted_units"].items() if name in packages])
-        for prefix, specs in runtimes.items():
-            _runtimes.install_conda(prefix, specs, options["installer_requirements"])
+            apt.install(packages, [unit for name, unit in options["unwanted_units"].items() if name in packages])
+        for prefix, specs in due.items():
+            runtimes.install_conda(prefix, specs, options["installer_requirements"])
         for prefix, files in projects.items():
-            _runtimes.install_npm(prefix, files)
-    installed = [*packages, *formulae, *map(str, runtimes), *map(str, projects)]
+            runtimes.install_npm(prefix, files)
+    installed = [*packages, *formulae, *map(str, due), *map(str, projects)]
     diff = {"before": "", "after": "".join(f"{name}\n" for name in installed)}
     return {"changed": bool(installed), "installed": installed, "diff": diff}
 

@@ -57,10 +57,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _files
-from ..module_utils._changes import Run
-from ..module_utils._module import execute
-from ..module_utils._workstation import converge, store
+from ..module_utils._backends.workstation import converge, store
+from ..module_utils._base import files
+from ..module_utils._base.changes import Run
+from ..module_utils._base.module import execute
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     # It would fill the output of every verbose run.
     library = options.pop("library")
     run = Run(module.check_mode, module.warn)
-    with _files.locked(store.LOCK, unless=module.check_mode):
+    with files.locked(store.LOCK, unless=module.check_mode):
         if options["state"] == "absent":
             converge.remove(options["discard"], run)
         elif options["state"] == "closed":

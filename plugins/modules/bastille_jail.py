@@ -224,11 +224,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._aggregate_options import expand
-from ..module_utils._bastille import jails, report, spec
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._ownership import parse_owner
+from ..module_utils._base.aggregate_options import expand
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._base.ownership import parse_owner
+from ..module_utils._systems.bastille import jails, report, spec
 
 NETWORK = {
     "mode": {"type": "str", "choices": ["none", "loopback", "routed", "bridged"], "required": True},

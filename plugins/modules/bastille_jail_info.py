@@ -92,10 +92,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._bastille import host as hosts
-from ..module_utils._bastille import kernel, report, spec
-from ..module_utils._hostlock import host_lock
-from ..module_utils._module import execute
+from ..module_utils._base.locks import host_lock
+from ..module_utils._base.module import execute
+from ..module_utils._systems.bastille import host as hosts
+from ..module_utils._systems.bastille import kernel, report, spec
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

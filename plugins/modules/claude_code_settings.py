@@ -104,9 +104,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._claude_settings import location, store, wanted
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.claude_settings import location, store, wanted
 
 
 def locate(options: dict[str, Any]) -> tuple[Path, tuple[int, int]]:

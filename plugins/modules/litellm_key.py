@@ -190,13 +190,13 @@ actions:
 
 from typing import Any
 
-from ..module_utils._errors import KeylessError
-from ..module_utils._litellm import planner
-from ..module_utils._litellm.apply import apply, confirm, read_keys
-from ..module_utils._litellm.models import Models, read_guard, read_models
-from ..module_utils._litellm.module import LiteLLMModule
-from ..module_utils._litellm.wanted import KEY_OPTIONS, parse, refuse
-from ..module_utils._module import execute
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.litellm import planner
+from ..module_utils._systems.litellm.apply import apply, confirm, read_keys
+from ..module_utils._systems.litellm.models import Models, read_guard, read_models
+from ..module_utils._systems.litellm.module import LiteLLMModule
+from ..module_utils._systems.litellm.wanted import KEY_OPTIONS, parse, refuse
 
 
 def work(module: LiteLLMModule) -> dict[str, Any]:

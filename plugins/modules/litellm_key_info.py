@@ -71,11 +71,11 @@ virtual_keys:
 from datetime import datetime, timezone
 from typing import Any
 
-from ..module_utils._errors import KeylessError
-from ..module_utils._litellm.apply import read_keys
-from ..module_utils._litellm.models import read_guard
-from ..module_utils._litellm.module import LiteLLMModule
-from ..module_utils._module import execute
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.litellm.apply import read_keys
+from ..module_utils._systems.litellm.models import read_guard
+from ..module_utils._systems.litellm.module import LiteLLMModule
 
 
 def work(module: LiteLLMModule) -> dict[str, Any]:

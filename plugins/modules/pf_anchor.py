@@ -104,13 +104,13 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._aggregate_options import expand
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._ownership import parse_owner
-from ..module_utils._pf import anchors
-from ..module_utils._pf.plan import Plan
-from ..module_utils._pf.spec import Anchor
+from ..module_utils._base.aggregate_options import expand
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._base.ownership import parse_owner
+from ..module_utils._systems.pf import anchors
+from ..module_utils._systems.pf.plan import Plan
+from ..module_utils._systems.pf.spec import Anchor
 
 ANCHOR: dict[str, Any] = {
     "name": {"type": "str"},

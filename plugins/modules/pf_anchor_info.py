@@ -64,9 +64,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._hostlock import host_lock
-from ..module_utils._module import execute
-from ..module_utils._pf import kernel, spec, status, store
+from ..module_utils._base.locks import host_lock
+from ..module_utils._base.module import execute
+from ..module_utils._systems.pf import kernel, spec, status, store
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

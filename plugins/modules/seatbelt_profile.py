@@ -210,10 +210,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._seatbelt import baseline, host, install
-from ..module_utils._seatbelt.policy import LIST_OPTIONS, Policy, parse
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.seatbelt import baseline, host, install
+from ..module_utils._systems.seatbelt.policy import LIST_OPTIONS, Policy, parse
 
 
 def wanted_profiles(options: dict[str, Any]) -> dict[Path, Policy | None]:

@@ -102,12 +102,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._aggregate_options import expand
-from ..module_utils._bastille.kernel import running_by_path
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._zfs import snapshots
-from ..module_utils._zfs.plan import Snapshot
+from ..module_utils._base.aggregate_options import expand
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.bastille.kernel import running_by_path
+from ..module_utils._systems.zfs import snapshots
+from ..module_utils._systems.zfs.plan import Snapshot
 
 SNAPSHOT: dict[str, Any] = {
     "dataset": {"type": "str"},

@@ -73,10 +73,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import KeylessError
-from ..module_utils._module import execute
-from ..module_utils._zfs import changes, datasets, snapshots
-from ..module_utils._zfs.plan import Observed
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.module import execute
+from ..module_utils._systems.zfs import changes, datasets, snapshots
+from ..module_utils._systems.zfs.plan import Observed
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import client
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm import client
 
 from tests.support.litellm_keys import (
     admin,

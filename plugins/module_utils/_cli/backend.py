@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol, cast
 
-from .. import _platform
+from .._base import system
 
 if TYPE_CHECKING:
-    from .checks import Boundary
+    from .._sandbox.checks import Boundary
 
 _MODULES = {
     "freebsd": "freebsd",
@@ -39,4 +39,4 @@ class Backend(Protocol):
 
 
 def for_this_host() -> Backend:
-    return cast(Backend, importlib.import_module(f".{_MODULES[_platform.NAME]}", __package__))
+    return cast(Backend, importlib.import_module(f".{_MODULES[system.NAME]}", __package__))

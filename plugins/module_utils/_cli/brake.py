@@ -6,15 +6,15 @@ import argparse
 import time
 from collections.abc import Callable
 
-from .. import _brake, _files
-from .._errors import KeylessError
-from .._gate import converge, wanted
-from .._review.work import operations
+from .._base import files
+from .._base.errors import KeylessError
+from .._gate import brake, converge, wanted
+from .._sandbox.review.work import operations
 from .output import remark, say, timestamp
 
 
 def _update_gate() -> None:
-    with _files.locked(converge.LOCK):
+    with files.locked(converge.LOCK):
         converge.converge(wanted.load(), check_mode=False, warn=remark)
 
 
@@ -23,7 +23,7 @@ def stop(options: argparse.Namespace) -> int:
     host, name = operations(), options.name
     host.settings(name)
     steps: dict[str, Callable[[], None]] = {
-        "noting that it must stay stopped": lambda: _brake.put_on(name, timestamp(time.time())),
+        "noting that it must stay stopped": lambda: brake.put_on(name, timestamp(time.time())),
         "ending its processes": lambda: host.halt(name),
         "closing the gate to it": _update_gate,
         "ending what started meanwhile": lambda: host.settle(name),
@@ -43,9 +43,9 @@ def stop(options: argparse.Namespace) -> int:
 def start(options: argparse.Namespace) -> int:
     host, name = operations(), options.name
     if host.settings(name).state != "present":
-        _brake.release(name)
+        brake.release(name)
         raise KeylessError(f"{name} has state: stopped in the inventory. Set it to present, and run site.yml.")
-    _brake.release(name)
+    brake.release(name)
     _update_gate()
     host.resume(name)
     say(f"{name} may run again.")

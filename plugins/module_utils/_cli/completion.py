@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from .. import _files
+from .._base import files
 from .._gate import store
 from .grammar import Grammar
 from .output import say
@@ -51,5 +51,5 @@ def _choices(grammar: Grammar, before: Sequence[str], typed: str) -> list[str]:
     valued = [action for action in actions if before[-1] in action.option_strings and action.nargs != 0]
     given = [word for word in before[1:] if not word.startswith("-")]
     for action in (valued or [action for action in actions if not action.option_strings][len(given) :])[:1]:
-        return (_files.read_text(store.NAMES) or "").split() if action.dest == "name" else list(action.choices or ())
+        return (files.read_text(store.NAMES) or "").split() if action.dest == "name" else list(action.choices or ())
     return []

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _brake
-from .._workstation import store
-from .._workstation.launcher import started
+from .._backends.srt.launcher import started
+from .._backends.workstation import store
+from .._gate import brake
 
 if TYPE_CHECKING:
-    from .checks import Boundary
+    from .._sandbox.checks import Boundary
 
 __all__ = ["boundary", "present_names", "started"]
 
 
 def present_names() -> list[str]:
     launches = (store.load_launch(name) for name in store.names_in(store.CONFIG))
-    return [
-        launch.name for launch in launches if launch and launch.state == "present" and not _brake.is_on(launch.name)
-    ]
+    return [launch.name for launch in launches if launch and launch.state == "present" and not brake.is_on(launch.name)]
 
 
 def boundary(name: str) -> Boundary:
     # Imported late, to keep it out of the start-up time of `run`.
-    from . import linux_checks
+    from .._backends.srt import boundary as own
 
-    return linux_checks.boundary(name)
+    return own.boundary(name)

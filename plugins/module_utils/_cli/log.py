@@ -9,13 +9,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from .. import _platform
-from .._errors import KeylessError
+from .._backends.jail import links, pflog
+from .._base import system
+from .._base.display import printable
+from .._base.errors import KeylessError
 from .._gate import decisions
 from .._gate.decisions import Decision
-from .._jails import links, pflog
-from .._review.work import operations
-from .._text import printable
+from .._sandbox.review.work import operations
 from .output import remark, say, say_json, timestamp
 
 _POLL_SECONDS = 0.3
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.3
 def firewall_lines() -> list[str]:
     """A workstation has no firewall log: its sandboxes have no route to refuse."""
     try:
-        return pflog.stored_lines() if _platform.NAME == "freebsd" else []
+        return pflog.stored_lines() if system.NAME == "freebsd" else []
     except KeylessError as error:
         remark(str(error))
         return []
@@ -72,7 +72,7 @@ def log(options: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         tail = stack.enter_context(contextlib.closing(decisions.Tail(name)))
         live: Callable[[], list[str]] = list
-        if options.follow and _platform.NAME == "freebsd":
+        if options.follow and system.NAME == "freebsd":
             live = stack.enter_context(pflog.live_lines())
         stored = firewall_lines()
         show([*decisions.rotated(name), *tail.read(), *_of_firewall(name, stored)])

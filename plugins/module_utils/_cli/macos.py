@@ -7,14 +7,16 @@ import pwd
 import re
 from pathlib import Path
 
-from .._commands import run
-from .._seatbelt import baseline
-from .._seatbelt.paths import ancestors
-from .._workstation import store, view
-from .._workstation.macos import confinement, launcher, planning
-from .._workstation.macos.launcher import started
-from . import checks, macos_checks
-from .checks import Boundary
+from .._backends.seatbelt import boundary as own
+from .._backends.seatbelt import confinement, launcher, planning
+from .._backends.seatbelt.launcher import started
+from .._backends.srt import view
+from .._backends.workstation import store
+from .._base.commands import run
+from .._sandbox import checks
+from .._sandbox.checks import Boundary
+from .._systems.seatbelt import baseline
+from .._systems.seatbelt.paths import ancestors
 from .linux import present_names
 
 __all__ = ["boundary", "present_names", "started"]
@@ -47,7 +49,7 @@ def boundary(name: str) -> Boundary:
         own_checks=[checks.limits([], open_files)] if open_files else [],
         searched=[bind.dest for bind in launch.binds],
         listable=ancestors(granted),
-        staged_checks=lambda stack: macos_checks.staged(launch, mac, stack),
+        staged_checks=lambda stack: own.staged(launch, mac, stack),
     )
 
 

@@ -8,8 +8,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from .._errors import KeylessError
-from .._text import printable
+from .._base.display import printable
+from .._base.errors import KeylessError
 
 # As with env and docker, so that it differs from the usual statuses of the command that is run.
 OWN_FAILURE = 125
@@ -69,7 +69,10 @@ def _dispatch(words: list[str]) -> int:
         _become_root(words)
     if options.verb == "shell":
         return _run(options.name, ["bash"])
-    module = importlib.import_module(f".{_MODULES[options.verb]}", __package__)
+    module = importlib.import_module(
+        f".{_MODULES[options.verb]}",
+        __package__ if options.verb != "verify" else f"{__package__}".replace("_cli", "_sandbox"),
+    )
     return int(getattr(module, options.verb)(options))
 
 

@@ -13,7 +13,7 @@ import threading
 import tty
 from collections.abc import Callable, Iterator
 
-from .._errors import KeylessError
+from .._base.errors import KeylessError
 
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _OUTPUT_FLAGS, _LOCAL_FLAGS = 1, 3

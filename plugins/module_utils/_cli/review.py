@@ -12,11 +12,11 @@ import tempfile
 import time
 from collections.abc import Sequence
 
-from .. import _brake
-from .._errors import KeylessError
-from .._operations import BASELINE, Change, Operations, check_label
-from .._review import patch, tree, work
-from .._text import printable, table
+from .._base.display import printable, table
+from .._base.errors import KeylessError
+from .._gate import brake
+from .._sandbox.backend import BASELINE, Change, Operations, check_label
+from .._sandbox.review import patch, tree, work
 from .output import remark, say, say_json, timestamp
 
 _LETTERS = {"added": "A", "modified": "M", "removed": "D"}
@@ -143,7 +143,7 @@ def reset(options: argparse.Namespace) -> int:
         if agreed:
             host.reset(name, lost.snapshot, options.refresh, remark)
     finally:
-        if was_running and not _brake.is_on(name) and not host.usage(name).running:
+        if was_running and not brake.is_on(name) and not host.usage(name).running:
             with contextlib.suppress(KeylessError):
                 host.resume(name)
     if options.json:

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .. import _brake, _platform, _text
-from .._errors import KeylessError
-from .._gate import spend, store, wanted
+from .._base import display, system
+from .._base.errors import KeylessError
+from .._gate import brake, spend, store, wanted
 from .._gate.wanted import Wanted
-from .._operations import Operations, Usage
-from .._review.work import operations
+from .._sandbox.backend import Operations, Usage
+from .._sandbox.review.work import operations
 from . import log
 from .output import remark, say, say_json
 
@@ -34,11 +34,11 @@ def status(options: argparse.Namespace) -> int:
 
 
 def _state(name: str, declared: str, usage: Usage) -> tuple[str, str]:
-    if _brake.is_on(name):
-        return "stopped", _brake.notice(name)
+    if brake.is_on(name):
+        return "stopped", brake.notice(name)
     if declared != "present":
         return "stopped", f"{name} has state: stopped in the inventory."
-    if usage.running or _platform.NAME != "freebsd":
+    if usage.running or system.NAME != "freebsd":
         return "running" if usage.running else "idle", ""
     cause = f"The watchdog stopped {name}, because {usage.lapse}" if usage.lapse else f"{name} does not run"
     return "down", f"{cause}. Run site.yml."
@@ -88,7 +88,11 @@ def _of(figure: Mapping[str, Any], show: Callable[[float], str]) -> str:
 def _as_text(rows: Mapping[str, Mapping[str, Any]]) -> str:
     lines = [("NAME", "STATE", "ADDRESS", "DISK", "MEMORY", "SPEND", "REFUSED IN 24H")]
     for name, row in rows.items():
-        last = "".join(f", last {_text.printable(each['target'][:60])}" for each in row["last_refusals"][-1:])
-        figures = (_of(row["disk"], _text.size), _of(row["memory"], _text.size), _of(row["spend"], "${:.2f}".format))
+        last = "".join(f", last {display.printable(each['target'][:60])}" for each in row["last_refusals"][-1:])
+        figures = (
+            _of(row["disk"], display.size),
+            _of(row["memory"], display.size),
+            _of(row["spend"], "${:.2f}".format),
+        )
         lines.append((name, row["state"], row["address"] or "-", *figures, f"{row['refusals']}{last}"))
-    return "\n".join([_text.table(lines), *(row["note"] for row in rows.values() if row["note"])])
+    return "\n".join([display.table(lines), *(row["note"] for row in rows.values() if row["note"])])

@@ -10,14 +10,15 @@ import socket
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import _brake, _egress, _sources
-from .._errors import KeylessError
-from .._gate import wanted
+from .._base.display import printable
+from .._base.errors import KeylessError
+from .._gate import brake, wanted
 from .._gate.wanted import Wanted
-from .._operations import Grant
-from .._review.work import operations
-from .._text import printable
-from . import explain, log
+from .._model import egress
+from .._sandbox import explain, sources
+from .._sandbox.backend import Grant
+from .._sandbox.review.work import operations
+from . import log
 from .output import say, say_json
 
 
@@ -36,8 +37,8 @@ def why(options: argparse.Namespace) -> int:
         if answer.allowed and gate.dns_servers and _led_to_a_private_address(name, destination):
             reason = "It is listed, but when last tried it led to a private address, which `egress` must list too."
             answer = explain.Answer(False, reason, answer.rule)
-    if answer.allowed and (_brake.is_on(name) or settings.state != "present"):
-        how = f"`keyless start {name}`" if _brake.is_on(name) else "state: present"
+    if answer.allowed and (brake.is_on(name) or settings.state != "present"):
+        how = f"`keyless start {name}`" if brake.is_on(name) else "state: present"
         answer = explain.Answer(False, f"{name} is stopped. After {how}, it is allowed: {answer.reason}", answer.rule)
     if options.json:
         say_json({"sandbox": name, "target": target, **dataclasses.asdict(answer)})
@@ -60,7 +61,7 @@ def _about_a_path(path: str, write: bool, grants: Sequence[Grant], workspace: Ma
     grants = [dataclasses.replace(one, source=one.source and os.path.realpath(one.source)) for one in grants]
     if (workspace["src"] or "").startswith("/"):
         workspace = {**workspace, "src": os.path.realpath(workspace["src"])}
-    return explain.path(path, write, grants, workspace, _sources.refusal_to_mount(path))
+    return explain.path(path, write, grants, workspace, sources.refusal_to_mount(path))
 
 
 def _led_to_a_private_address(name: str, destination: str) -> bool:
@@ -70,11 +71,11 @@ def _led_to_a_private_address(name: str, destination: str) -> bool:
 
 
 def _resolver(gate: Wanted) -> explain.Resolver:
-    def resolve(name: str) -> list[_egress.Address] | None:
+    def resolve(name: str) -> list[egress.Address] | None:
         if gate.dns_servers:
             return None
         with contextlib.suppress(OSError, UnicodeError):
-            found = (_egress.as_address(str(each[4][0])) for each in socket.getaddrinfo(name, None))
+            found = (egress.as_address(str(each[4][0])) for each in socket.getaddrinfo(name, None))
             return list(dict.fromkeys(filter(None, found)))
         return []
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _platform
-from .._commands import find_program
-from .._errors import KeylessError
-from .._paths import OWN_BUBBLEWRAP, TOOLS
+from .._base import system
+from .._base.commands import find_program
+from .._base.errors import KeylessError
+from .._base.roots import OWN_BUBBLEWRAP, TOOLS
 from .request import VARIABLE, Limits
 
 _HERE = Path(__file__).resolve().parent
@@ -49,7 +49,7 @@ def prepare(name: str, limits: Limits) -> Engine:
 
 
 def _capsicum(limits: Limits) -> Engine:
-    if _platform.NAME != "freebsd":
+    if system.NAME != "freebsd":
         raise KeylessError("The engine capsicum needs FreeBSD. Here, --engine pyodide runs Python.")
     argv = [sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", str(_HERE / "guest.py")]
     return Engine("capsicum", argv, {}, {"memory": limits.memory}, limits_own_memory=True)
@@ -71,19 +71,19 @@ def under_deno(name: str, limits: Limits) -> Engine:
 
 
 def _deno() -> Path:
-    if _platform.NAME == "freebsd":
+    if system.NAME == "freebsd":
         return Path("/usr/local/bin/deno")
-    arch = _platform.node_arch()
-    build = f"darwin-{arch}" if _platform.NAME == "macos" else f"linux-{arch}-glibc"
+    arch = system.node_arch()
+    build = f"darwin-{arch}" if system.NAME == "macos" else f"linux-{arch}-glibc"
     return TOOLS / "deno/node_modules/@deno" / build / "deno"
 
 
 def confinement(readable: Sequence[str]) -> list[str]:
     """The words before a command that leave it only these files and the system's, and no network."""
     paths = [os.path.realpath(path) for path in readable]
-    if _platform.NAME == "macos":
+    if system.NAME == "macos":
         return _seatbelt(paths)
-    return _bubblewrap(paths) if _platform.NAME == "linux" else []
+    return _bubblewrap(paths) if system.NAME == "linux" else []
 
 
 def _bubblewrap(readable: Sequence[str]) -> list[str]:
@@ -99,7 +99,7 @@ def _bubblewrap(readable: Sequence[str]) -> list[str]:
 
 
 def _seatbelt(readable: Sequence[str]) -> list[str]:
-    from .._seatbelt import policy, render
-    from .._seatbelt.host import SANDBOX_EXEC
+    from .._systems.seatbelt import policy, render
+    from .._systems.seatbelt.host import SANDBOX_EXEC
 
     return [SANDBOX_EXEC, "-p", render.render(policy.parse({"read": list(readable)}, tag="keyless:eval")).text]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .. import _platform
-from .._commands import run
+from .._base import system
+from .._base.commands import run
 
 #: Seconds between two looks. Outside Linux, each one starts a process.
-INTERVAL = 0.02 if _platform.NAME == "linux" else 0.1
+INTERVAL = 0.02 if system.NAME == "linux" else 0.1
 
 
 def resident(pid: int) -> int:
     """Bytes, or 0 once the process has ended."""
-    if _platform.NAME != "linux":
+    if system.NAME != "linux":
         return int(run(["ps", "-o", "rss=", "-p", str(pid)], check=False).stdout.strip() or 0) << 10
     try:
         pages = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])

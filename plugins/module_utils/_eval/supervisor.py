@@ -22,8 +22,8 @@ import time
 from collections.abc import Iterator
 from typing import IO, Any
 
-from .. import _platform
-from .._errors import KeylessError
+from .._base import system
+from .._base.errors import KeylessError
 from . import memory
 from .engines import Engine
 from .request import Limits, size_text
@@ -170,7 +170,7 @@ def _restrict(limits: Limits) -> None:
     seconds = START_SECONDS + math.ceil(limits.timeout) + 1
     signal.alarm(seconds)
     ceilings = {resource.RLIMIT_CPU: seconds * (os.cpu_count() or 1), resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: 0}
-    if _platform.NAME == "linux":
+    if system.NAME == "linux":
         # It bounds what can be taken between two looks at the memory.
         ceilings[resource.RLIMIT_DATA] = limits.memory + _DATA_ALLOWANCE
     for limit, value in ceilings.items():

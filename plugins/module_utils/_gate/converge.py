@@ -8,17 +8,18 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import _accounts, _brake, _files, _listeners, _paths
-from .._commands import wait_until
-from .._egress import Rule
-from .._errors import KeylessError
-from .._files import Entry, directory
-from .._services import lifecycle
-from . import edits, pages, ports, revocation, services, squid, squid_config, store
+from .._base import files, listeners, roots
+from .._base.commands import wait_until
+from .._base.errors import KeylessError
+from .._base.files import Entry, directory
+from .._model.egress import Rule
+from .._systems import accounts
+from .._systems.services import lifecycle
+from . import brake, edits, pages, ports, revocation, services, squid, squid_config, store
 from .store import ACCOUNT, Caller, Roster
 from .wanted import MANAGER, Wanted
 
-LOCK = _paths.RUN / "gate.lock"
+LOCK = roots.RUN / "gate.lock"
 
 
 @dataclass(frozen=True)
@@ -80,18 +81,18 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
         warn(f"gate_rotate_keys names {name!r}, which has no key on this host.")
     before = store.load_roster()
     stored_keys = _stored_keys(wanted)
-    planned = plan(wanted, before, stored_keys, store.new_secret, _brake.names())
-    outdated = _files.outdated([*planned.files, planned.config, planned.roster.entry()])
+    planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
+    outdated = files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
     to_start = [one for one in (services.gate(), services.rotation()) if lifecycle.observe(one).needs_restart]
     if edits.was_edited() and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
     loaded = squid.loaded_digest(wanted.base_port) == planned.digest
-    old_text = _files.read_text(squid.CONFIG_FILE) or ""
+    old_text = files.read_text(squid.CONFIG_FILE) or ""
     result = {
         "changed": bool(outdated or surplus_keys or to_start or not loaded),
-        "diff": [*_files.diffs(outdated), *_config_diff(old_text, planned.config.text or "")],
+        "diff": [*files.diffs(outdated), *_config_diff(old_text, planned.config.text or "")],
         "renewed": [
             name for name, key in stored_keys.items() if name != MANAGER and (not key or name in wanted.rotate)
         ],
@@ -99,12 +100,12 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     if check_mode or not result["changed"]:
         return result
 
-    _accounts.ensure(ACCOUNT)
-    _files.write_all(_files.outdated(planned.files))
+    accounts.ensure(ACCOUNT)
+    files.write_all(files.outdated(planned.files))
     if planned.config in outdated:
         squid.check(planned.config.text or "")
         _refuse_taken_ports(before, planned.roster)
-        _files.write(planned.config)
+        files.write(planned.config)
     for service in to_start:
         lifecycle.restart(service)
     if not loaded and services.gate() not in to_start:
@@ -113,7 +114,7 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     edits.note_loaded()
     _end_revoked_connections(planned, before, warn)
     # Last, so that a run cut short before this line still knows next time what was withdrawn.
-    _files.write(planned.roster.entry())
+    files.write(planned.roster.entry())
     for name in surplus_keys:
         (store.KEYS / f"{name}.json").unlink()
     return result
@@ -125,8 +126,8 @@ def _stored_keys(wanted: Wanted) -> dict[str, str | None]:
 
 def drift(wanted: Wanted) -> list[str]:
     """How the running gate differs from what was last applied."""
-    planned = plan(wanted, store.load_roster(), _stored_keys(wanted), store.new_secret, _brake.names())
-    if not _files.is_current(planned.config):
+    planned = plan(wanted, store.load_roster(), _stored_keys(wanted), store.new_secret, brake.names())
+    if not files.is_current(planned.config):
         return [f"{squid.CONFIG_FILE} is not what the declaration gives"]
     if edits.was_edited():
         return [f"{squid.CONFIG_FILE} was changed by hand, and Squid may have loaded that"]
@@ -152,7 +153,7 @@ def _refuse_taken_ports(before: Roster, now: Roster) -> None:
     )
     for port in sorted(_listening_ports(now) - ours):
         try:
-            _listeners.require_free(now.address if now.address and port != now.base_port else "127.0.0.1", port)
+            listeners.require_free(now.address if now.address and port != now.base_port else "127.0.0.1", port)
         except OSError as error:
             raise KeylessError(f"Another program uses port {port}. Stop it, or change gate_base_port.") from error
 
@@ -178,11 +179,11 @@ def _end_revoked_connections(planned: Plan, before: Roster, warn: Callable[[str]
 def remove(check_mode: bool) -> dict[str, Any]:
     running = [service for service in (services.gate(), services.rotation()) if lifecycle.exists(service)]
     paths = [path for path in (store.CONFIG, store.NAMES, store.STATE, store.LOGS) if path.exists()]
-    changed = bool(running or paths or _accounts.find(ACCOUNT))
+    changed = bool(running or paths or accounts.find(ACCOUNT))
     if not check_mode:
         for service in running:
             lifecycle.remove(service)
         for path in paths:
-            _files.remove(path)
-        _accounts.remove(ACCOUNT)
+            files.remove(path)
+        accounts.remove(ACCOUNT)
     return {"changed": changed, "diff": {"before": "".join(f"{path}\n" for path in paths), "after": ""}, "renewed": []}

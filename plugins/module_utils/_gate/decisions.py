@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import unquote
 
-from .. import _files
+from .._base import files
 from . import store
 
 _PROBE_RUNS_KEPT = 500
@@ -130,11 +130,11 @@ def _probe_file(name: str) -> Path:
 
 
 def probe_runs(name: str) -> list[ProbeRun]:
-    return [ProbeRun(*run) for run in (_files.load_state(_probe_file(name), _FORMAT) or {"runs": []})["runs"]]
+    return [ProbeRun(*run) for run in (files.load_state(_probe_file(name), _FORMAT) or {"runs": []})["runs"]]
 
 
 def note_probe_run(name: str, run: ProbeRun) -> None:
     """A run with the same start is replaced."""
     runs = [*(each for each in probe_runs(name) if each.start != run.start), run][-_PROBE_RUNS_KEPT:]
     text = json.dumps({"format": _FORMAT, "runs": [[each.start, each.end, each.targets] for each in runs]})
-    _files.write(_files.Entry(_probe_file(name), text, 0o600))
+    files.write(files.Entry(_probe_file(name), text, 0o600))

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import _files, _platform
-from .._files import Entry
+from .._base import files, system
+from .._base.files import Entry
 from . import squid, store
 
 _RECORD = store.STATE / "loaded.json"
 _FORMAT = 1
 # UFS with soft updates finishes a rename a minute or so later, and sets the file's change time again.
-_SETTLING_NANOSECONDS = 300 * 10**9 if _platform.NAME == "freebsd" else 0
+_SETTLING_NANOSECONDS = 300 * 10**9 if system.NAME == "freebsd" else 0
 
 
 def _times() -> dict[str, int]:
@@ -23,7 +23,7 @@ def _times() -> dict[str, int]:
 
 
 def note_loaded() -> None:
-    _files.write(Entry(_RECORD, _files.dump_state(_times(), _FORMAT), 0o600))
+    files.write(Entry(_RECORD, files.dump_state(_times(), _FORMAT), 0o600))
 
 
 def is_untouched(then: Mapping[str, int], now: Mapping[str, int], settling: int) -> bool:
@@ -34,5 +34,5 @@ def is_untouched(then: Mapping[str, int], now: Mapping[str, int], settling: int)
 def was_edited() -> bool:
     if not squid.CONFIG_FILE.exists():
         return False
-    then = _files.load_state(_RECORD, _FORMAT)
+    then = files.load_state(_RECORD, _FORMAT)
     return then is None or not is_untouched(then, _times(), _SETTLING_NANOSECONDS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._files import Entry
+from .._base.files import Entry
 from . import store
 
 DIRECTORY = store.CONFIG / "pages"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from .. import _egress, _platform
-from .._commands import find_program, run
-from .._workstation.macos import tunnels
+from .._base import system
+from .._base.commands import find_program, run
+from .._model import egress
+from .._systems.macos import tunnels
 from .squid import Connection
 from .store import Roster
 
@@ -25,17 +26,17 @@ def _is_allowed(connection: Connection, name: str, before: Roster, now: Roster) 
     caller = now.callers[name]
     if connection.gate_port == now.ports_of(name)[1]:
         return caller.has_models
-    if not _egress.allows(caller.rules, connection.host, connection.port):
+    if not egress.allows(caller.rules, connection.host, connection.port):
         return False
     # Squid does not tell where a name led, so any name on that port may have led to an address now withdrawn.
     withdrawn = set(before.callers[name].rules) - set(caller.rules) if name in before.callers else set()
-    addresses = (_egress.as_address(rule.host) for rule in withdrawn if rule.port == connection.port)
-    return bool(_egress.as_address(connection.host)) or not any(_egress.is_internal(one) for one in addresses if one)
+    addresses = (egress.as_address(rule.host) for rule in withdrawn if rule.port == connection.port)
+    return bool(egress.as_address(connection.host)) or not any(egress.is_internal(one) for one in addresses if one)
 
 
 def cut(connections: Iterable[Connection], warn: Callable[[str], None]) -> None:
     """Best effort: not every kernel can destroy a socket. The caller checks the outcome."""
-    if _platform.NAME == "macos":
+    if system.NAME == "macos":
         ended = tunnels.end_holders({(one.client_port, one.gate_port) for one in connections})
         if ended:
             warn(f"These processes in sandboxes held a connection that is no longer allowed, and were ended: {ended}")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .. import _platform
-from .._files import Entry
-from .._services.spec import HEADER, Service
+from .._base import system
+from .._base.files import Entry
+from .._systems.services.spec import HEADER, Service
 from . import squid, store
 
 _ROTATION_CONFIG = store.CONFIG / "logrotate.conf"
 # FreeBSD has newsyslog for this, which runs a program where logrotate takes a script.
-_NEWSYSLOG = _platform.NAME == "freebsd"
+_NEWSYSLOG = system.NAME == "freebsd"
 _REOPEN = store.CONFIG / "reopen-logs"
 # Squid reads the name servers only when it loads. A Mac has none until its network is up, which launchd
 # does not wait for, and others on each network. The shell becomes Squid, so $$ names it.
@@ -26,7 +26,7 @@ exec "$@"
 
 
 def gate() -> Service:
-    wrapper = ["/bin/sh", "-c", _FOLLOW_NAME_SERVERS, "sh"] if _platform.NAME == "macos" else []
+    wrapper = ["/bin/sh", "-c", _FOLLOW_NAME_SERVERS, "sh"] if system.NAME == "macos" else []
     return Service("keyless-gate", [*wrapper, *squid.command(), "-N"], store.ACCOUNT, "The sandboxes' gate (Squid)")
 
 

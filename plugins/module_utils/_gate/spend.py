@@ -8,7 +8,7 @@ import json
 import socket
 import ssl
 
-from .._errors import KeylessError
+from .._base.errors import KeylessError
 from .squid_config import Upstream
 
 _SECONDS = 10

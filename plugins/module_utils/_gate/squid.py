@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .. import _platform
-from .._commands import find_program, run
-from .._errors import KeylessError
-from .._files import read_text
+from .._base import system
+from .._base.commands import find_program, run
+from .._base.errors import KeylessError
+from .._base.files import read_text
 from . import store
 from .squid_config import DIGEST_HEADER
 
@@ -33,7 +33,7 @@ class Connection:
 def command(config: Path = CONFIG_FILE) -> list[str]:
     # The service name keeps its shared memory apart from another Squid's.
     # On macOS a segment's whole name, such as /NAMEhash-cf__metadata.shm, must fit in 31 characters.
-    name = "kgate" if _platform.NAME == "macos" else "keylessgate"
+    name = "kgate" if system.NAME == "macos" else "keylessgate"
     return [find_program("squid") or "/usr/sbin/squid", "-n", name, "-f", str(config)]
 
 

@@ -6,8 +6,9 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .. import _egress, _platform
-from .._services.spec import HEADER
+from .._base import system
+from .._model import egress
+from .._systems.services.spec import HEADER
 from . import pages, ports, store
 from .store import Caller, Roster
 
@@ -27,7 +28,7 @@ _MODEL_HEADERS = (
 )
 
 # Homebrew builds Squid without the pinger, and the line is then an error.
-_NO_PINGER = "pinger_enable off\n" if _platform.NAME == "linux" else ""
+_NO_PINGER = "pinger_enable off\n" if system.NAME == "linux" else ""
 _SETTINGS = f"""\
 visible_hostname keyless-gate
 pid_filename none
@@ -126,8 +127,8 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     yield "acl post_inference all-of post post_route !dot_segment"
     yield "acl get_inference all-of get get_route"
     yield "acl inference any-of post_inference get_inference"
-    yield from _acl("internal", "dst", _egress.INTERNAL)
-    yield from _acl("this_host", "dst", _egress.THIS_HOST)
+    yield from _acl("internal", "dst", egress.INTERNAL)
+    yield from _acl("this_host", "dst", egress.THIS_HOST)
     yield from _acl("this_host", "dst", [roster.address] if roster.address else [])
     yield f"acl gate_ports port {roster.base_port}-{roster.base_port + ports.PORT_SPAN - 1}"
     yield "acl to_gate all-of gate_ports this_host"
@@ -156,10 +157,10 @@ def _peer(upstream: Upstream) -> Iterator[str]:
     yield "cache_peer_access litellm allow model_port"
     yield "cache_peer_access litellm deny all"
     yield f"acl proxy_port port {upstream.port}"
-    if _egress.is_loopback(upstream.address):
+    if egress.is_loopback(upstream.address):
         yield "acl proxy_host any-of this_host"
     else:
-        yield f"acl proxy_host {'dst' if _egress.as_address(upstream.address) else 'dstdomain -n'} {upstream.address}"
+        yield f"acl proxy_host {'dst' if egress.as_address(upstream.address) else 'dstdomain -n'} {upstream.address}"
     yield "acl to_proxy all-of proxy_port proxy_host"
     yield "acl reserved any-of to_proxy"
 
@@ -200,12 +201,12 @@ def _caller(roster: Roster, caller: Caller, key: str | None) -> Iterator[str]:
     yield f"http_access deny {egress} unlisted_host"
 
 
-def _port_rules(egress: str, port: int, hosts: Sequence[str]) -> Iterator[str]:
+def _port_rules(caller: str, port: int, hosts: Sequence[str]) -> Iterator[str]:
     """`-n` forbids a lookup. ACLs that resolve a name come only after one that found it listed."""
-    prefix = f"{egress}_{port}"
-    addresses = [address for address in map(_egress.as_address, hosts) if address]
+    prefix = f"{caller}_{port}"
+    addresses = [address for address in map(egress.as_address, hosts) if address]
     wildcards = [host[1:].replace(".", r"\.") + "$" for host in hosts if host.startswith("*.")]
-    names = [host for host in hosts if not host.startswith("*.") and not _egress.as_address(host)]
+    names = [host for host in hosts if not host.startswith("*.") and not egress.as_address(host)]
     kinds: dict[str, tuple[str, Sequence[object]]] = {
         "name": ("dstdomain -n", names),
         "below": ("dstdom_regex -n -i", wildcards),
@@ -216,11 +217,11 @@ def _port_rules(egress: str, port: int, hosts: Sequence[str]) -> Iterator[str]:
             yield from _acl(f"{prefix}_{suffix}", kind, values)
             yield f"acl {prefix}_listed any-of {prefix}_{suffix}"
     internal = "internal"
-    if any(map(_egress.is_internal, addresses)):
+    if any(map(egress.is_internal, addresses)):
         internal = f"{prefix}_internal"
-        yield from _acl(internal, "dst", _egress.internal_except(addresses))
+        yield from _acl(internal, "dst", egress.internal_except(addresses))
     yield f"acl {prefix} port {port}"
-    listed = f"{egress} {prefix} {prefix}_listed"
+    listed = f"{caller} {prefix} {prefix}_listed"
     yield f"http_access deny {listed} reserved reserved_port"
     yield f"http_access deny {listed} {internal} internal_address"
     yield f"http_access allow {listed} allowed"

@@ -7,19 +7,19 @@ import re
 import secrets
 from dataclasses import asdict, dataclass, field
 
-from .. import _files, _paths
-from .._egress import Rule
-from .._files import Entry
+from .._base import files, roots
+from .._base.files import Entry
+from .._model.egress import Rule
 from . import ports
 
 ACCOUNT = "keyless-gate"
-CONFIG = _paths.CONFIG / "gate"
-STATE = _paths.STATE / "gate"
-LOGS = _paths.LOGS / "gate"
+CONFIG = roots.CONFIG / "gate"
+STATE = roots.STATE / "gate"
+LOGS = roots.LOGS / "gate"
 KEYS = STATE / "keys"
 DECISIONS = LOGS / "sandboxes"
 # For shell completion, which runs without root.
-NAMES = _paths.CONFIG / "sandbox-names"
+NAMES = roots.CONFIG / "sandbox-names"
 _ROSTER = STATE / "roster.json"
 _FORMAT = 1
 
@@ -56,11 +56,11 @@ class Roster:
         return ports.egress_port(self.base_port, slot), ports.model_port(self.base_port, slot)
 
     def entry(self) -> Entry:
-        return Entry(_ROSTER, _files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
+        return Entry(_ROSTER, files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
 
 
 def load_roster() -> Roster:
-    state = _files.load_state(_ROSTER, _FORMAT)
+    state = files.load_state(_ROSTER, _FORMAT)
     if state is None:
         return Roster()
     callers = {
@@ -76,13 +76,13 @@ def new_secret() -> str:
 
 
 def key_entry(name: str, alias: str, key: str) -> Entry:
-    return Entry(KEYS / f"{name}.json", _files.dump_state({"alias": alias, "key": key}, _FORMAT), 0o600, secret=True)
+    return Entry(KEYS / f"{name}.json", files.dump_state({"alias": alias, "key": key}, _FORMAT), 0o600, secret=True)
 
 
 def load_key(name: str, alias: str | None = None) -> str | None:
     """None if the key is lost, damaged or made for another alias than this. A new one then takes its place."""
     try:
-        stored = json.loads(_files.read_text(KEYS / f"{name}.json") or "")
+        stored = json.loads(files.read_text(KEYS / f"{name}.json") or "")
         intact = stored["format"] == _FORMAT and re.fullmatch(r"sk-[0-9a-f]{48}", stored["key"])
         return str(stored["key"]) if intact and alias in (None, stored["alias"]) else None
     except (ValueError, KeyError, TypeError):

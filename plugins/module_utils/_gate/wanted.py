@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from .. import _files
-from .._errors import KeylessError
+from .._base import files
+from .._base.errors import KeylessError
 from . import store
 from .squid_config import Upstream
 
@@ -55,14 +55,14 @@ class Wanted:
                 return sandbox
         raise KeylessError(f"The gate does not know {name}. Run site.yml, or the role gate.")
 
-    def entry(self) -> _files.Entry:
+    def entry(self) -> files.Entry:
         sandboxes = [{field: sandbox.get(field) for field in _KEPT} for sandbox in map(self.sandbox, self.names)]
         state = {**asdict(replace(self, sandboxes=sandboxes)), "rotate": []}
-        return _files.Entry(_FILE, _files.dump_state(state, _FORMAT), 0o600, secret=True)
+        return files.Entry(_FILE, files.dump_state(state, _FORMAT), 0o600, secret=True)
 
 
 def load() -> Wanted:
-    state = _files.load_state(_FILE, _FORMAT)
+    state = files.load_state(_FILE, _FORMAT)
     if state is None:
         raise KeylessError("The gate is not set up on this host. Run site.yml, or the role gate.")
     upstream, jails = state.pop("upstream"), state.pop("jails")

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import _files
-from .._commands import run
-from .._files import Entry
-from .._listeners import local_address
+from .._base import files
+from .._base.commands import run
+from .._base.files import Entry
+from .._base.listeners import local_address
 from . import layout
 
 NAME = "keyless-proxy"
@@ -44,7 +44,7 @@ def entries(key: str, certificate: str, names: Sequence[str]) -> list[Entry]:
 
 def existing(names: Sequence[str]) -> list[Entry] | None:
     """The present files, unless they are missing, damaged, for other names or due for renewal."""
-    key, certificate, receipt = (_files.read_text(path) or "" for path in FILES)
+    key, certificate, receipt = (files.read_text(path) or "" for path in FILES)
     found = entries(key, certificate, names)
     if found[-1].text != receipt:
         return None

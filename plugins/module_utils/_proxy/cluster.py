@@ -5,12 +5,12 @@ from __future__ import annotations
 import pwd
 from pathlib import Path
 
-from .. import _files
-from .._commands import run, wait_until
-from .._errors import KeylessError
-from .._files import Entry
-from .._services import lifecycle
-from .._services.spec import HEADER, Service
+from .._base import files
+from .._base.commands import run, wait_until
+from .._base.errors import KeylessError
+from .._base.files import Entry
+from .._systems.services import lifecycle
+from .._systems.services.spec import HEADER, Service
 from . import layout
 
 DATA = layout.CLUSTER / "data"
@@ -21,12 +21,12 @@ URL = f"postgresql://{layout.PROXY}@localhost:5432/{_DATABASE}?host={layout.CLUS
 
 def entries() -> list[Entry]:
     rules = f"{HEADER}local all {layout.POSTGRES} peer\nlocal {_DATABASE} {layout.PROXY} peer\n"
-    return [_files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)]
+    return [files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)]
 
 
 def version() -> str | None:
     """The major version that wrote the data, if there is any."""
-    return (_files.read_text(DATA / "PG_VERSION") or "").strip() or None
+    return (files.read_text(DATA / "PG_VERSION") or "").strip() or None
 
 
 def program(name: str) -> Path:
@@ -64,7 +64,7 @@ def make_usable() -> None:
         return
     # An interrupted initdb must not look like a database.
     unfinished = layout.CLUSTER / "data.new"
-    _files.remove(unfinished)
+    files.remove(unfinished)
     options = ["--encoding=UTF8", "--locale=C", "--auth=peer", "--data-checksums"]
     run([str(program("initdb")), *options, str(unfinished)], **layout.as_account(layout.POSTGRES))
     unfinished.rename(DATA)

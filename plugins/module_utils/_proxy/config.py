@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._services.spec import HEADER
+from .._systems.services.spec import HEADER
 
 _TIMEOUT_SECONDS = 3600
 LITELLM_PROVIDERS = {

@@ -10,10 +10,10 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from .. import _listeners
-from .._errors import KeylessError
-from .._services import lifecycle
-from .._services.spec import Service
+from .._base import listeners
+from .._base.errors import KeylessError
+from .._systems.services import lifecycle
+from .._systems.services.spec import Service
 from . import layout
 
 _START_SECONDS = 300
@@ -26,7 +26,7 @@ class Endpoint:
     tls: bool
 
     def get(self, path: str, key: str = "") -> dict[str, Any]:
-        host = _listeners.local_address(self.listen)
+        host = listeners.local_address(self.listen)
         connection = http.client.HTTPConnection(host, self.port, timeout=10)
         if self.tls:
             context = ssl.create_default_context(cafile=str(layout.CERTIFICATE))
@@ -48,7 +48,7 @@ class Endpoint:
 
 def require_free(listen: str, port: int) -> None:
     try:
-        _listeners.require_free(listen, port)
+        listeners.require_free(listen, port)
     except OSError as error:
         raise KeylessError(
             f"The proxy cannot listen on {listen}, port {port}: {os.strerror(error.errno or 0)}. "

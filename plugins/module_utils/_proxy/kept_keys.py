@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import _files
-from .._errors import KeylessError
+from .._base import files
+from .._base.errors import KeylessError
 from . import config, layout
 
 # A model in a config.yaml that numbered the keys' variables.
@@ -21,7 +21,7 @@ _NUMBERED = re.compile(
 def filled_in(models: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     if not any(map(_is_kept, models)):
         return list(models)
-    return fill(models, _files.read_text(layout.ENVIRONMENT) or "{}", _files.read_text(layout.LITELLM_CONFIG) or "")
+    return fill(models, files.read_text(layout.ENVIRONMENT) or "{}", files.read_text(layout.LITELLM_CONFIG) or "")
 
 
 def fill(models: Sequence[Mapping[str, Any]], environment: str, litellm_config: str) -> list[Mapping[str, Any]]:

@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _paths, _platform, _runtimes
-from .._errors import KeylessError
-from .._macos import homebrew
+from .._base import roots, system
+from .._base.errors import KeylessError
+from .._systems import runtimes
+from .._systems.macos import homebrew
 
 # Each is the name of an account, of its group and of its service.
 PROXY = "keyless-proxy"
 POSTGRES = "keyless-postgres"
 OLLAMA = "keyless-ollama"
 
-PROGRAMS = _paths.PROGRAMS / "proxy"
+PROGRAMS = roots.PROGRAMS / "proxy"
 RELEASES = PROGRAMS / "releases"
-RUNTIME = _runtimes.RUNTIMES / "proxy-python"
+RUNTIME = runtimes.RUNTIMES / "proxy-python"
 
-CONFIG = _paths.CONFIG / "proxy"
+CONFIG = roots.CONFIG / "proxy"
 LITELLM_CONFIG = CONFIG / "config.yaml"
 ENVIRONMENT = CONFIG / "environment.json"
 MASTER_KEY = CONFIG / "master.key"
@@ -28,11 +29,11 @@ CERTIFICATE = CONFIG / "tls.crt"
 PRIVATE_KEY = CONFIG / "tls.key"
 CERTIFICATE_RECEIPT = CONFIG / "tls.receipt"
 
-HOME = _paths.STATE / "proxy"
-OLLAMA_HOME = _paths.STATE / "ollama"
+HOME = roots.STATE / "proxy"
+OLLAMA_HOME = roots.STATE / "ollama"
 # These two outlive `state: absent`.
-CLUSTER = _paths.STATE / "postgres"
-SALT_KEY = _paths.STATE / "proxy-salt.key"
+CLUSTER = roots.STATE / "postgres"
+SALT_KEY = roots.STATE / "proxy-salt.key"
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ _PLATFORMS = {"linux": Platform(Path("/usr/lib/postgresql"), "{version}/bin", "p
 
 
 def platform() -> Platform:
-    if _platform.NAME == "macos":
+    if system.NAME == "macos":
         return Platform(homebrew.prefix() / "opt", "postgresql@{version}/bin", "postgresql@{version}")
-    if _platform.NAME not in _PLATFORMS:
-        raise KeylessError(f"The proxy cannot be installed on {_platform.NAME}. Use a Linux host or a Mac.")
-    return _PLATFORMS[_platform.NAME]
+    if system.NAME not in _PLATFORMS:
+        raise KeylessError(f"The proxy cannot be installed on {system.NAME}. Use a Linux host or a Mac.")
+    return _PLATFORMS[system.NAME]
 
 
 def as_account(name: str) -> dict[str, Any]:

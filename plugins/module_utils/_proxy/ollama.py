@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import _listeners
-from .._commands import wait_until
-from .._errors import KeylessError
-from .._macos import homebrew
-from .._services import lifecycle
-from .._services.spec import Service
+from .._base import listeners
+from .._base.commands import wait_until
+from .._base.errors import KeylessError
+from .._systems.macos import homebrew
+from .._systems.services import lifecycle
+from .._systems.services.spec import Service
 from . import layout
 
 PORT = 11434
@@ -28,7 +28,7 @@ def service() -> Service:
 
 def require_free_port() -> None:
     try:
-        _listeners.require_free("127.0.0.1", PORT)
+        listeners.require_free("127.0.0.1", PORT)
     except OSError as error:
         raise KeylessError(
             f"Another program, probably an Ollama of your own, uses port {PORT}. "

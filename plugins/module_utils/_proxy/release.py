@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _files, _runtimes
-from .._commands import SYSTEM_PATH, find_program, run
-from .._files import Entry
+from .._base import files
+from .._base.commands import SYSTEM_PATH, find_program, run
+from .._base.files import Entry
+from .._systems import runtimes
 from . import layout
 
 _FORMAT = 1
@@ -39,7 +40,7 @@ class Release:
         return self.root / "release.json"
 
     def is_installed(self) -> bool:
-        return _files.load_state(self.receipt, _FORMAT) is not None
+        return files.load_state(self.receipt, _FORMAT) is not None
 
 
 def named_for(inputs: object) -> Release:
@@ -51,7 +52,7 @@ def others(release: Release) -> list[Path]:
 
 
 def remove(root: Path) -> None:
-    _files.remove(root)
+    files.remove(root)
     # Root follows no path in a directory that the proxy can write.
     run(["rm", "-rf", f"{_BYTECODE}{root}"], **layout.as_account(layout.PROXY))
 
@@ -62,22 +63,22 @@ def python_environment() -> dict[str, str]:
 
 
 def install(release: Release, requirements: str, engine_files: Mapping[str, str]) -> None:
-    _files.remove(release.root)
-    _files.write(Entry(release.root / "requirements.txt", requirements))
+    files.remove(release.root)
+    files.write(Entry(release.root / "requirements.txt", requirements))
     uv = [str(layout.RUNTIME / "bin/uv"), "--no-config"]
     run([*uv, "venv", "--python", str(layout.RUNTIME / "bin/python"), str(release.root / "venv")])
     strictly = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--link-mode=copy"]
     run(
         [*uv, "pip", "install", "--python", str(release.python), *strictly, "-r", "requirements.txt"],
-        env=_runtimes.system_trust(),
+        env=runtimes.system_trust(),
         cwd=release.root,
     )
-    _files.remove(release.root / "venv/.lock")  # uv leaves it writable by all.
-    _runtimes.install_npm(release.npm_project, engine_files)
-    node = shlex.join([str(_runtimes.NODE_BIN / "node"), str(release.npm_project / "engine.cjs")])
-    _files.write(Entry(release.engine, f'#!/bin/sh\nexec {node} "$@"\n', 0o755))
+    files.remove(release.root / "venv/.lock")  # uv leaves it writable by all.
+    runtimes.install_npm(release.npm_project, engine_files)
+    node = shlex.join([str(runtimes.NODE_BIN / "node"), str(release.npm_project / "engine.cjs")])
+    files.write(Entry(release.engine, f'#!/bin/sh\nexec {node} "$@"\n', 0o755))
     _generate_client(release)
-    _files.write(Entry(release.receipt, _files.dump_state({}, _FORMAT)))
+    files.write(Entry(release.receipt, files.dump_state({}, _FORMAT)))
 
 
 def _generate_client(release: Release) -> None:
@@ -85,7 +86,7 @@ def _generate_client(release: Release) -> None:
     lines = (packages / "litellm/proxy/schema.prisma").read_text(encoding="utf-8").splitlines(keepends=True)
     # With binaryTargets, Prisma would fetch engines for four other systems.
     schema = Entry(release.root / "schema.prisma", "".join(line for line in lines if "binaryTargets" not in line))
-    _files.write(schema)
+    files.write(schema)
     # The generator is downloaded code, so it does not run as root.
     outputs = [str(packages / "prisma"), str(release.npm_project)]
     run(["chown", "-R", "-h", layout.PROXY, *outputs])
@@ -102,7 +103,7 @@ def _generator_environment(release: Release) -> dict[str, str]:
     engines = json.loads((modules / "@prisma/engines-version/package.json").read_text(encoding="utf-8"))
     return {
         **python_environment(),
-        "PATH": f"{release.python.parent}:{_runtimes.NODE_BIN}:{SYSTEM_PATH}",
+        "PATH": f"{release.python.parent}:{runtimes.NODE_BIN}:{SYSTEM_PATH}",
         "LC_ALL": "C.UTF-8",
         "CHECKPOINT_DISABLE": "1",
         "PRISMA_BINARY_CACHE_DIR": str(release.npm_project),

@@ -6,7 +6,7 @@ import shlex
 
 from ansible.errors import AnsibleError
 
-from ...module_utils._text import printable
+from ...module_utils._base.display import printable
 
 KEYLESS = "/usr/local/bin/keyless"
 JEXEC = "/usr/sbin/jexec"

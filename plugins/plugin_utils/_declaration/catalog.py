@@ -12,9 +12,9 @@ from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
 
-from ...module_utils._errors import KeylessError
-from . import values
-from .reader import Field
+from ...module_utils._base.errors import KeylessError
+from ...module_utils._model import values
+from ...module_utils._model.reader import Field
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")

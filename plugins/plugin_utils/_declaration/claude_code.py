@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._claude_settings import wanted
-from ...module_utils._errors import KeylessError
-from ...module_utils._seatbelt.baseline import HOME_SECRETS
-from ...module_utils._sources import named_paths
-from . import values
-from .reader import Field
+from ...module_utils._base.errors import KeylessError
+from ...module_utils._model import values
+from ...module_utils._model.reader import Field
+from ...module_utils._sandbox.sources import named_paths
+from ...module_utils._systems.claude_settings import wanted
+from ...module_utils._systems.seatbelt.baseline import HOME_SECRETS
 
 
 def read_claude_code(field: Field, sandboxes: Sequence[Mapping[str, Any]], on_mac: bool) -> list[dict[str, Any]]:

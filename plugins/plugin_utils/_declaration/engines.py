@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._eval.request import ENGINES, VARIABLE
-from . import values
+from ...module_utils._model import values
+from ...module_utils._model.reader import Field
 from .catalog import locked_npm_projects
-from .reader import Field
 
 _NPM_PROJECTS = {"deno": ["deno"], "pyodide": ["deno", "pyodide"], "capsicum": []}
 _FREEBSD_PACKAGES = {"deno": ["deno"], "pyodide": ["deno", "npm"], "capsicum": []}

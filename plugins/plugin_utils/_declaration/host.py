@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._egress import as_address, is_loopback
-from ...module_utils._errors import KeylessError
+from ...module_utils._base.errors import KeylessError
 from ...module_utils._gate.ports import DEFAULT_BASE_PORT, PORT_SPAN
-from . import engines, jail_host, macos, values
-from .backends import BACKENDS, ENFORCED_BY, FIELDS, MAX_ENTRIES, MAX_ON_A_WORKSTATION, unenforced
+from ...module_utils._model import values
+from ...module_utils._model.egress import as_address, is_loopback
+from ...module_utils._model.fields import BACKENDS, ENFORCED_BY, FIELDS, MAX_ENTRIES, MAX_ON_A_WORKSTATION, unenforced
+from ...module_utils._model.read_sandbox import merge_defaults, read_sandbox
+from ...module_utils._model.reader import Field
+from . import engines, jail_host, macos
 from .catalog import Catalog, read_catalog
 from .claude_code import read_claude_code
-from .reader import Field
-from .sandbox import merge_defaults, read_sandbox
 from .upstream import Upstream, read_upstream
 
 _alias_part = values.matching(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")

@@ -6,9 +6,9 @@ import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._model.fields import WORKSTATION_BACKENDS
 from .._proxy_settings import read_proxy
 from . import jail_host
-from .backends import WORKSTATION_BACKENDS
 from .host import read_host
 from .macos import proxy_problems, workstation_backends
 

@@ -6,14 +6,15 @@ import ipaddress
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._bastille.spec import SMALLEST_QUOTA, check_new_name, parse_packages
-from ...module_utils._errors import KeylessError
-from ...module_utils._jails import links
-from . import jail_images, values
-from .backends import DEFAULT_JAIL_LIMITS, MAX_JAILS
+from ...module_utils._backends.jail import links
+from ...module_utils._base.errors import KeylessError
+from ...module_utils._model import values
+from ...module_utils._model.fields import DEFAULT_JAIL_LIMITS, MAX_JAILS
+from ...module_utils._model.read_egress import read_egress, source_network
+from ...module_utils._model.reader import Field
+from ...module_utils._systems.bastille.spec import SMALLEST_QUOTA, check_new_name, parse_packages
+from . import jail_images
 from .catalog import Catalog, linux_runtime
-from .egress import read_egress, source_network
-from .reader import Field
 from .upstream import Upstream
 
 # Python runs the probes of `keyless verify`.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import values
+from ...module_utils._model import values
+from ...module_utils._model.read_sandbox import STATES, sandbox_name
 from .host import declared_entries
-from .sandbox import STATES, sandbox_name
 from .variables import Variables
 
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...module_utils._egress import is_loopback
 from ...module_utils._gate.ports import PORT_SPAN
+from ...module_utils._model import values
+from ...module_utils._model.egress import is_loopback
+from ...module_utils._model.fields import WORKSTATION_BACKENDS
+from ...module_utils._model.reader import Field
 from ...module_utils._proxy.ollama import PORT as OLLAMA_PORT
 from .._proxy_settings import read_proxy
-from . import values
-from .backends import WORKSTATION_BACKENDS
-from .reader import Field
 
 # git over SSH reaches the gate through it. The rest comes with macOS and its developer tools.
 FORMULAE = ["socat"]

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...module_utils._egress import is_loopback
-from ...module_utils._errors import KeylessError
+from ...module_utils._base.errors import KeylessError
+from ...module_utils._model import values
+from ...module_utils._model.egress import is_loopback
+from ...module_utils._model.reader import Field
 from .._proxy_settings import Model, read_proxy
-from . import values
-from .reader import Field
 
 _MANAGED_CERTIFICATE_NAME = "keyless-proxy"
 _host = values.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]*|[0-9A-Fa-f:.]+", "a host name or an address")

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _files, _paths
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files, roots
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import (
     config,
     host,
     jailconf,
@@ -19,8 +20,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
     report,
     spec,
 )
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import datasets
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs import datasets
 
 from tests.freebsd.recorded import answer, failure, recorded
 
@@ -88,13 +88,13 @@ class System:
 @pytest.fixture
 def system(monkeypatch, tmp_path):
     for root in ("STATE", "RUN"):
-        monkeypatch.setattr(_paths, root, tmp_path / root)
+        monkeypatch.setattr(roots, root, tmp_path / root)
     settings = config.Config("1.4.4", *(tmp_path / name for name in ("jails", "releases", "templates", "logs")), "z/j")
     settings.jails.mkdir()
     (settings.releases / "R").mkdir(parents=True)
     (settings.releases / "R/COPYRIGHT").touch()
     monkeypatch.setattr(config, "read", lambda: settings)
-    monkeypatch.setattr(_files.Entry, "ids", lambda _: (os.getuid(), os.getgid()))
+    monkeypatch.setattr(files.Entry, "ids", lambda _: (os.getuid(), os.getgid()))
     stand_in = System(settings)
     stand_in.calls = answer(monkeypatch, stand_in)
     converge({"name": "image", "release": "R", "state": "stopped"})

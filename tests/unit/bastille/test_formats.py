@@ -2,7 +2,8 @@ import contextlib
 import shlex
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import (
     config,
     jailconf,
     kernel,
@@ -12,9 +13,8 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import (
     render,
     spec,
 )
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.mounts import Mount
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.network import Network
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.mounts import Mount
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.network import Network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

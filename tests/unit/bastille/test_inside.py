@@ -4,11 +4,16 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _commands
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import inside, provision, templates, tree
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.mounts import Mount
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.spec import Jail, TemplateUse
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import commands
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import (
+    inside,
+    provision,
+    templates,
+    tree,
+)
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.mounts import Mount
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.spec import Jail, TemplateUse
 
 
 @pytest.fixture
@@ -16,7 +21,7 @@ def jexec(monkeypatch, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/jexec").write_text('#!/bin/sh\nshift 2\nexec "$@"\n')
     (tmp_path / "bin/jexec").chmod(0o755)
-    monkeypatch.setattr(_commands, "SYSTEM_PATH", f"{tmp_path}/bin:{_commands.SYSTEM_PATH}")
+    monkeypatch.setattr(commands, "SYSTEM_PATH", f"{tmp_path}/bin:{commands.SYSTEM_PATH}")
     monkeypatch.setattr(provision, "RECEIPT", f"{tmp_path.resolve()}/db/receipt.json")
 
 

@@ -1,12 +1,12 @@
 import fcntl
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _paths
-from ansible_collections.keyless.sandbox.plugins.module_utils._aggregate_options import expand
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import config, spec
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._hostlock import host_lock
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import datasets
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import roots
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.aggregate_options import expand
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.locks import host_lock
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import config, spec
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs import datasets
 from ansible_collections.keyless.sandbox.plugins.modules.bastille_jail import JAIL
 
 DEFAULTS = {name: option.get("default") for name, option in JAIL.items()}
@@ -24,7 +24,7 @@ def test_entries_inherit_what_they_leave_out():
 
 
 def test_the_lock_excludes_others_and_not_its_holder(monkeypatch, tmp_path):
-    monkeypatch.setattr(_paths, "RUN", tmp_path)
+    monkeypatch.setattr(roots, "RUN", tmp_path)
     with host_lock(), host_lock(), (tmp_path / "host.lock").open() as other, pytest.raises(BlockingIOError):
         fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB)
     with (tmp_path / "host.lock").open() as other:

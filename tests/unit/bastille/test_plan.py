@@ -4,14 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import jailconf, mounts, network, report, spec
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.config import Config
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.host import FILES, Existing, Host
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.kernel import Running
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.plan import Facts, plan_all
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille.templates import Template
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs.datasets import Dataset
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import (
+    jailconf,
+    mounts,
+    network,
+    report,
+    spec,
+)
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.config import Config
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.host import FILES, Existing, Host
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.kernel import Running
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.plan import Facts, plan_all
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.templates import Template
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs.datasets import Dataset
 
 from tests.freebsd.recorded import recorded
 

@@ -1,7 +1,14 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._claude_settings.merge import Ledger, lookup, merge
-from ansible_collections.keyless.sandbox.plugins.module_utils._claude_settings.wanted import NOTHING, from_options
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.claude_settings.merge import (
+    Ledger,
+    lookup,
+    merge,
+)
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.claude_settings.wanted import (
+    NOTHING,
+    from_options,
+)
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

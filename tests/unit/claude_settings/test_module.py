@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._claude_settings import location
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.claude_settings import location
 
 from tests.support.in_process import call_module
 

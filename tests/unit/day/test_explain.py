@@ -4,13 +4,13 @@ import ipaddress
 
 import pytest
 import yaml
-from ansible_collections.keyless.sandbox.plugins.module_utils._cli import explain
-from ansible_collections.keyless.sandbox.plugins.module_utils._egress import allows
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid_config import Upstream
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.wanted import Wanted
-from ansible_collections.keyless.sandbox.plugins.module_utils._operations import Grant, declared_grants
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.egress import parse_entry
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.egress import allows
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.read_egress import parse_entry
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import explain
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.backend import Grant, declared_grants
 
 SANDBOX = {
     "name": "alpha",

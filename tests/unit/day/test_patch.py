@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._review import patch, tree
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import patch, tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -1,8 +1,8 @@
 """Reading pf's log. The lines are tcpdump's own, from FreeBSD 15.1."""
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import pflog
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails.links import Link
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import pflog
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail.links import Link
 
 LINK = Link("routed", "10.213.0.7", 31, "10.213.0.6", "e0a__abf05f9455", 720003)
 OTHER = Link("routed", "10.213.0.9", 31, "10.213.0.8", "e0a_other", 720004)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import backends, egress, jail_fields
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import fields, read_egress, read_network
 
 from tests.support.declaration import host_with
 
@@ -25,12 +25,12 @@ def stopped(count):
 @pytest.mark.parametrize(
     ("limit", "host"),
     [
-        (backends.MAX_ON_A_WORKSTATION, lambda count: host_with(*names(count))),
-        (backends.MAX_JAILS, lambda count: host_with(*names(count), backends=JAIL)),
-        (backends.MAX_ENTRIES, lambda count: host_with(*stopped(count))),
-        (egress.MAX_RULES, lambda count: host_with({"name": "a", "egress": entries(count, "h{}.example:443")})),
+        (fields.MAX_ON_A_WORKSTATION, lambda count: host_with(*names(count))),
+        (fields.MAX_JAILS, lambda count: host_with(*names(count), backends=JAIL)),
+        (fields.MAX_ENTRIES, lambda count: host_with(*stopped(count))),
+        (read_egress.MAX_RULES, lambda count: host_with({"name": "a", "egress": entries(count, "h{}.example:443")})),
         (
-            jail_fields.MAX_DIRECT,
+            read_network.MAX_DIRECT,
             lambda count: host_with({"name": "a", "direct": entries(count, "192.0.2.1:{}")}, backends=JAIL),
         ),
     ],
@@ -58,5 +58,5 @@ def test_a_preset_that_many_others_include_is_read_once():
 
 
 def test_presets_that_nest_without_measure_are_refused():
-    assert chain(egress.MAX_NESTING - 1, times=1).problems == []
+    assert chain(read_egress.MAX_NESTING - 1, times=1).problems == []
     assert "deep" in chain(2000, times=1).problems[0]

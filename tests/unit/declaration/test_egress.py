@@ -1,7 +1,7 @@
 import ipaddress
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _egress
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import egress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -75,13 +75,13 @@ def test_an_accepted_entry_is_one_plain_word_in_any_config(typed):
 
 
 def test_a_wildcard_covers_names_below_and_no_others():
-    rules = [_egress.Rule("*.example.org", 443)]
+    rules = [egress.Rule("*.example.org", 443)]
     hosts = ("a.example.org", "A.b.Example.org.", "example.org", "badexample.org")
-    assert [_egress.allows(rules, host, 443) for host in hosts] == [True, True, False, False]
-    assert not _egress.allows(rules, "a.example.org", 80)
+    assert [egress.allows(rules, host, 443) for host in hosts] == [True, True, False, False]
+    assert not egress.allows(rules, "a.example.org", 80)
 
 
 def test_listing_an_internal_address_opens_that_one_alone():
-    closed = _egress.internal_except([ipaddress.ip_address("10.1.2.3"), ipaddress.ip_address("::1")])
+    closed = egress.internal_except([ipaddress.ip_address("10.1.2.3"), ipaddress.ip_address("::1")])
     probes = {"10.1.2.3": False, "10.1.2.2": True, "10.1.2.4": True, "::1": False, "::": True, "169.254.169.254": True}
     assert {text: any(ipaddress.ip_address(text) in network for network in closed) for text in probes} == probes

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import backends
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import fields
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,7 +18,7 @@ def test_the_defaults_are_the_closed_ones():
 
 def test_an_empty_value_is_the_same_as_none():
     for empty in (None, "", " "):
-        assert declared(**dict.fromkeys(set(backends.FIELDS) - {"name"}, empty)) == declared()
+        assert declared(**dict.fromkeys(set(fields.FIELDS) - {"name"}, empty)) == declared()
 
 
 @pytest.mark.parametrize("typed", ["2G", "2GB", "2 GiB", "2g", " 2048 MB ", "2.0G", "2147483648B"])
@@ -109,7 +109,7 @@ def test_duplicate_names_are_refused():
 
 
 def test_the_gates_capacity_is_checked_beforehand():
-    names = [f"box{number}" for number in range(backends.MAX_ON_A_WORKSTATION)]
+    names = [f"box{number}" for number in range(fields.MAX_ON_A_WORKSTATION)]
     assert host_with(*names, {"name": "spare", "state": "stopped"}).problems == []
     assert "Stop or move some" in host_with(*names, "spare").problems[0]
 
@@ -157,10 +157,10 @@ def test_the_manual_shows_the_codes_table():
     manual = (Path(__file__).parents[3] / "docs/declaration.md").read_text()
     rows = re.findall(r"^\| `([a-z_.]+)` \|((?: (?:yes|no) \|){3})", manual, re.MULTILINE)
     shown = {
-        field: {name for name, cell in zip(backends.BACKENDS, re.findall(r"\w+", cells)) if cell == "yes"}
+        field: {name for name, cell in zip(fields.BACKENDS, re.findall(r"\w+", cells)) if cell == "yes"}
         for field, cells in rows
     }
-    assert shown == {field: set(names) for field, names in backends.ENFORCED_BY.items()}
+    assert shown == {field: set(names) for field, names in fields.ENFORCED_BY.items()}
 
 
 def test_users_add_agents_toolchains_and_presets():
@@ -177,7 +177,7 @@ def test_users_add_agents_toolchains_and_presets():
     assert "relative file name" in host_with(sandbox_agents={"mine": {"files": {"../x": ""}}}).problems[0]
 
 
-WORDS = [*backends.FIELDS, "src", "dest", "mode", "usd", "per", "memory", "port", "from", "exclude", "/srv/a", "rw"]
+WORDS = [*fields.FIELDS, "src", "dest", "mode", "usd", "per", "memory", "port", "from", "exclude", "/srv/a", "rw"]
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.dates() | st.text(max_size=9) | st.sampled_from(WORDS),
     lambda inner: (
@@ -188,7 +188,7 @@ ANYTHING = st.recursive(
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.dictionaries(st.sampled_from(backends.FIELDS), ANYTHING, max_size=4), ANYTHING)
+@given(st.dictionaries(st.sampled_from(fields.FIELDS), ANYTHING, max_size=4), ANYTHING)
 def test_any_input_gives_printable_problems_and_never_a_crash(entry, defaults):
     problems = host_with({"name": "alpha", **entry}, sandbox_defaults=defaults).problems
     assert all(problem.isprintable() for problem in problems)

@@ -1,7 +1,7 @@
 """Which name an agent is told for its model."""
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _agent_setup
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import role_input
 
 from tests.support.declaration import host_with
@@ -9,7 +9,7 @@ from tests.support.declaration import host_with
 BEHIND = {"big": "claude-opus-5", "twin": "claude-opus-5", "my-haiku": "small-1", "small-1": "other", "odd": "@cf/x"}
 PROXY = {"keyless_proxy_models": [{"name": name, "provider": "echo", "model": own} for name, own in BEHIND.items()]}
 EXISTING = {"gate_proxy_url": "http://localhost:4000", "gate_proxy_master_key": "sk-x"}
-PLACES = _agent_setup.Places("/h", "/w", "/c", "/k", "/t", "/n", "x64", "127.0.0.1", 1, 2)
+PLACES = agent_setup.Places("/h", "/w", "/c", "/k", "/t", "/n", "x64", "127.0.0.1", 1, 2)
 SYSTEMS = {
     "linux": ("workstations", {"system": "Linux"}),
     "macos": ("workstations", {"system": "Darwin"}),
@@ -28,7 +28,7 @@ def prepared(system, agent, models):
     variables = {"sandboxes": [{"name": "alpha", "agent": agent, "models": models}], "ansible_facts": facts, **PROXY}
     given = role_input.for_host("box", {"proxy_hosts": ["box"], group: ["box"]}, lambda _host: variables)
     assert given["problems"] == []
-    return _agent_setup.prepare(given["sandboxes"][0], [], PLACES)
+    return agent_setup.prepare(given["sandboxes"][0], [], PLACES)
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

@@ -4,10 +4,10 @@ import argparse
 import os
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _platform
-from ansible_collections.keyless.sandbox.plugins.module_utils._changes import Run
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import system
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli import evaluate
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, freebsd_install, memory, supervisor
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval.request import Limits
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.engines import for_jail_host
@@ -64,12 +64,12 @@ def test_an_engine_that_does_not_start_is_not_the_snippets_failure():
 
 def test_memory_is_read_alike_from_ps(monkeypatch):
     from_proc = memory.resident(os.getpid())
-    monkeypatch.setattr(_platform, "NAME", "macos")
+    monkeypatch.setattr(system, "NAME", "macos")
     assert memory.resident(os.getpid()) == pytest.approx(from_proc, rel=0.5)
 
 
 def test_on_a_mac_only_the_engines_files_are_granted(monkeypatch):
-    monkeypatch.setattr(_platform, "NAME", "macos")
+    monkeypatch.setattr(system, "NAME", "macos")
     program, option, profile = engines.confinement(["/opt/keyless/tools/deno"])
     assert (program, option) == ("/usr/bin/sandbox-exec", "-p")
     assert '"/opt/keyless/tools/deno"' in profile and "(deny default" in profile and "localhost" not in profile

@@ -1,8 +1,7 @@
 """Addresses, pf.conf and the judgement of what pf holds."""
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import (
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import (
     bootstrap,
     firewall,
     guard,
@@ -11,6 +10,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._jails import (
     pfconf,
     rules,
 )
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

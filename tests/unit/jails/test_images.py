@@ -2,8 +2,8 @@
 
 import pytest
 import yaml
-from ansible_collections.keyless.sandbox.plugins.module_utils import _agent_setup
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import image_build, images, linux, store
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import image_build, images, linux, store
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import catalog
 
 from tests.unit.jails.test_declared import read
@@ -20,7 +20,7 @@ def declare(variables=None, **fields):
 
 def command(sandbox, titles, name):
     places = store.places("10.213.0.1", (21002, 21003))
-    return _agent_setup.prepare(linux.as_installed(sandbox, titles), (), places).files[f"bin/{name}"]
+    return agent_setup.prepare(linux.as_installed(sandbox, titles), (), places).files[f"bin/{name}"]
 
 
 @pytest.mark.parametrize(("variables", "fields"), [({}, {}), (LINUX, {"builds": "native"})])

@@ -1,7 +1,8 @@
 """Whom the watchdog kills. tests/freebsd shows that the kernel's tables are read rightly."""
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import memory, syscalls, vm
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import memory
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.freebsd import syscalls, vm
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """pf.conf as people write and save it."""
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import pfconf
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import pfconf
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -2,7 +2,7 @@
 
 import json
 
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import links, store
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import links, store
 
 LINK = {"mode": "routed", "address": "10.213.0.7", "prefix": 31, "host": "10.213.0.6", "interface": "e0a_alpha"}
 LINKS = {

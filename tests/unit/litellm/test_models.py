@@ -1,5 +1,5 @@
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import retirement
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm.models import Models, own_names
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm import retirement
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm.models import Models, own_names
 
 REPLY = {
     "deprecated": [{"model_name": "old", "litellm_model": "x-1", "deprecation_date": "2020-01-01"}],

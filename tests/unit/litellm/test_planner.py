@@ -3,17 +3,17 @@ import itertools
 from datetime import datetime, timezone
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import apply, planner
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm.keys import (
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm import apply, planner
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm.keys import (
     DEFAULT_ROUTES,
     MARK,
     NO_MODELS,
     Key,
     hash_secret,
 )
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm.models import Models, is_unpriced
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm.wanted import Wanted
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm.models import Models, is_unpriced
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm.wanted import Wanted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

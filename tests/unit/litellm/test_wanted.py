@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import wanted
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm import wanted
 
 MASTER = "sk-the-master-key-000"
 SECRET = "sk-a-chosen-secret-000"

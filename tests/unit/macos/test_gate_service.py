@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from ansible_collections.keyless.sandbox.plugins.module_utils import _platform
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import system
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import services, squid
 
 RELOADING = """
@@ -15,13 +15,13 @@ sys.stdin.read()
 
 
 def test_squids_shared_memory_has_a_name_that_macos_takes(monkeypatch):
-    monkeypatch.setattr(_platform, "NAME", "macos")
+    monkeypatch.setattr(system, "NAME", "macos")
     words = squid.command()
     assert len(f"/{words[words.index('-n') + 1]}HASH-cf__metadata.shm") <= 31
 
 
 def test_squid_reloads_once_when_name_servers_appear(tmp_path, monkeypatch):
-    monkeypatch.setattr(_platform, "NAME", "macos")
+    monkeypatch.setattr(system, "NAME", "macos")
     monkeypatch.setattr(squid, "command", lambda: [sys.executable, "-IS", "-c", RELOADING])
     resolver = tmp_path / "resolv.conf"
     words = [

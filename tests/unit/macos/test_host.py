@@ -7,12 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _trees
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._macos import apfs, homebrew
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt import install
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.macos import confinement, planning
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.store import Bind, Mac
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import confinement, planning
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation.store import Bind, Mac
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import apfs, trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.macos import homebrew
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt import install
 
 from tests.support.sbpl import Profile
 
@@ -75,9 +75,9 @@ def test_a_file_is_copied_only_where_cloning_is_not_offered(tmp_path, monkeypatc
     (source / "file").write_text("text")
     if number == errno.ENOSPC:
         with pytest.raises(OSError, match="No space"):
-            _trees.copy(str(source), target, [])
+            trees.copy(str(source), target, [])
     else:
-        _trees.copy(str(source), target, [])
+        trees.copy(str(source), target, [])
         assert (target / "file").read_text() == "text"
 
 

@@ -8,23 +8,23 @@ import socket
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _listeners, _platform
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import listeners
 from ansible_collections.keyless.sandbox.plugins.module_utils._inside import enter
 
 
-@pytest.mark.parametrize("system", ["macos", "linux"])
+@pytest.mark.parametrize("name", ["macos", "linux"])
 @pytest.mark.parametrize("address", ["127.0.0.1", "0.0.0.0"])
-def test_a_port_is_taken_while_anything_listens_there(system, address, monkeypatch):
-    monkeypatch.setattr(_platform, "NAME", system)
+def test_a_port_is_taken_while_anything_listens_there(name, address, monkeypatch):
+    monkeypatch.setattr(system, "NAME", name)
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
-        if system == "macos":
+        if name == "macos":
             # Root's own attempt to bind succeeds there.
             monkeypatch.setattr(socket, "create_server", lambda *_address, **_options: io.BytesIO())
         with pytest.raises(OSError, match="in use") as refusal:
-            _listeners.require_free(address, port)
+            listeners.require_free(address, port)
     assert refusal.value.errno == errno.EADDRINUSE
-    _listeners.require_free(address, port)
+    listeners.require_free(address, port)
 
 
 def test_a_signal_is_passed_on_where_the_group_gives_eperm(monkeypatch):

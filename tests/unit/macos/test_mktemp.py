@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.macos import planning
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import planning
 
 
 def passed_on(*words):

@@ -8,11 +8,11 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _platform
-from ansible_collections.keyless.sandbox.plugins.module_utils._commands import find_program
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import system
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.commands import find_program
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import revocation
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid import Connection
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation.macos import marks, tunnels
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.macos import marks, tunnels
 
 CLIENT = """
 import signal, socket, sys
@@ -43,7 +43,7 @@ def connect():
 @pytest.mark.parametrize(("on_term", "ends_by"), [("SIG_DFL", signal.SIGTERM), ("SIG_IGN", signal.SIGKILL)])
 def test_only_a_sandboxs_holder_of_a_withdrawn_tunnel_is_ended(connect, monkeypatch, on_term, ends_by):
     (holder, withdrawn), (neighbour, _allowed), (operator, outside) = connect(on_term), connect(), connect()
-    monkeypatch.setattr(_platform, "NAME", "macos")
+    monkeypatch.setattr(system, "NAME", "macos")
     monkeypatch.setattr(tunnels, "_SECONDS_TO_LEAVE", 1)
     monkeypatch.setattr(marks, "in_any_session", lambda: [holder.pid, neighbour.pid])
     warnings = []

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._jails import guard, links, pfconf
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import guard, links, pfconf
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inventory import inventory_problems
 
 from tests.manual.pages import CHECKOUT, DOCS, commands

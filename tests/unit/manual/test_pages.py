@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.backends import FIELDS
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.fields import FIELDS
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inventory import inventory_problems
 
 from tests.manual import reference

@@ -5,15 +5,15 @@ import ipaddress
 import json
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _clone
-from ansible_collections.keyless.sandbox.plugins.module_utils._bastille import config, limits, mounts
-from ansible_collections.keyless.sandbox.plugins.module_utils._claude_settings import document
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import sizes
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import squid
-from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import durations
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf import kernel
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import datasets, sizes
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import egress, values
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import durations, read_egress, values
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import clone
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import config, limits, mounts
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.claude_settings import document
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf import kernel
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs import datasets
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -30,7 +30,10 @@ PARSERS = [
     (values.dollars, text_of("$", "usd", "e9", "nan")),
     (values.count(), text_of("+", "_")),
     (values.absolute_path, text_of("..", "~", "a")),
-    (lambda text: egress.parse_entry(values.line(text)), text_of("https://", "a.example", "::1", "@", "%", "xn--")),
+    (
+        lambda text: read_egress.parse_entry(values.line(text)),
+        text_of("https://", "a.example", "::1", "@", "%", "xn--"),
+    ),
     (lambda text: sizes.parse_size(text, "quota"), text_of("G", "PiB", "2")),
     (durations.check_budget_duration, text_of("mo", "M", "h", "d", "daily")),
     (document.parse, text_of('{"a":', "null", "1e999", "\\ud800")),
@@ -68,9 +71,9 @@ ADDRESSES = st.integers(1, 2**120).map(lambda number: f"[{ipaddress.IPv6Address(
 @seeded
 @given(NAMES | ADDRESSES, st.integers(1, 65535))
 def test_an_egress_entry_in_its_canonical_form_means_the_same(host, port):
-    (rule,) = egress.parse_entry(f"{host}:{port}")
+    (rule,) = read_egress.parse_entry(f"{host}:{port}")
     assert rule[1] == port
-    assert egress.parse_entry(f"[{rule[0]}]:{port}" if ":" in rule[0] else f"{rule[0]}:{port}") == (rule,)
+    assert read_egress.parse_entry(f"[{rule[0]}]:{port}" if ":" in rule[0] else f"{rule[0]}:{port}") == (rule,)
 
 
 @seeded
@@ -114,6 +117,6 @@ def test_a_settings_file_is_written_back_as_it_was_saved(content, mark, indent, 
 )
 def test_a_clone_gets_gits_settings_without_their_credentials(setting, section, start, newline, rest):
     saved = (start + section + setting.format("hunter2") + rest).replace("\n", newline).encode()
-    cleaned = _clone.without_credentials(saved)
+    cleaned = clone.without_credentials(saved)
     assert b"hunter2" not in cleaned
     assert cleaned.count(b"[") == saved.count(b"[")

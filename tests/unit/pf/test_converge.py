@@ -5,10 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _files, _paths
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf import anchors, kernel, status, store
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf.spec import Anchor
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files, roots
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf import anchors, kernel, status, store
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf.spec import Anchor
 
 from tests.freebsd.recorded import answer, failure, recorded
 
@@ -45,9 +45,9 @@ class Pf:
 @pytest.fixture
 def pf(monkeypatch, tmp_path):
     for root in ("CONFIG", "STATE", "RUN"):
-        monkeypatch.setattr(_paths, root, tmp_path / root)
+        monkeypatch.setattr(roots, root, tmp_path / root)
     monkeypatch.setattr(store, "RC_SCRIPT", tmp_path / "rc")
-    monkeypatch.setattr(_files.Entry, "ids", lambda _: (os.getuid(), os.getgid()))
+    monkeypatch.setattr(files.Entry, "ids", lambda _: (os.getuid(), os.getgid()))
     stand_in = Pf()
     stand_in.calls = answer(monkeypatch, stand_in)
     return stand_in

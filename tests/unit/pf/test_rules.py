@@ -1,9 +1,9 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf import anchors, kernel, reach
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf.kernel import Firewall, Ruleset
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf.plan import only_allows_more
-from ansible_collections.keyless.sandbox.plugins.module_utils._pf.spec import Anchor
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf import anchors, kernel, reach
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf.kernel import Firewall, Ruleset
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf.plan import only_allows_more
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.pf.spec import Anchor
 
 from tests.freebsd.recorded import recorded
 

@@ -2,7 +2,7 @@ import json
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._proxy import config, kept_keys
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._proxy_settings import read_proxy
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt import host
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt import host
 
 from tests.support.in_process import call_module
 from tests.support.sbpl import Profile

@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt.policy import parse
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt.render import render
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt.policy import parse
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt.render import render
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

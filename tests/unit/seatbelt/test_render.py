@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt.policy import parse
-from ansible_collections.keyless.sandbox.plugins.module_utils._seatbelt.render import render
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt.policy import parse
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt.render import render
 
 from tests.support.sbpl import Profile, audit
 

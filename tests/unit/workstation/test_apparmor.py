@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation import apparmor
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.srt import apparmor
 
 BY_NAME = "profile keyless-bwrap flags="
 

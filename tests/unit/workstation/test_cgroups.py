@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation import cgroups
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.srt import cgroups
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 
 LIMITS = {"memory": 1 << 30, "processes": 60}
 

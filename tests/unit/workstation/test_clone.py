@@ -2,8 +2,9 @@ import os
 from pathlib import PurePosixPath
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _clone, _trees
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import clone
 
 
 @pytest.mark.parametrize(
@@ -20,19 +21,19 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._errors import Key
     ],
 )
 def test_exclusions_read_like_gitignore(pattern, excluded, kept):
-    assert _trees.is_excluded(PurePosixPath(excluded), False, [pattern])
-    assert not _trees.is_excluded(PurePosixPath(kept), False, [pattern])
+    assert trees.is_excluded(PurePosixPath(excluded), False, [pattern])
+    assert not trees.is_excluded(PurePosixPath(kept), False, [pattern])
 
 
 @pytest.mark.parametrize("system", ["macos", "linux"])
 @pytest.mark.parametrize(("pattern", "name"), [(".env*", ".ENV"), ("Secrets", "secrets"), ("cl\u00e9s", "cle\u0301s")])
 def test_only_a_mac_takes_another_spelling_for_the_same_name(monkeypatch, system, pattern, name):
-    monkeypatch.setattr(_trees._platform, "NAME", system)
-    assert _trees.is_excluded(PurePosixPath(name), False, [pattern]) == (system == "macos")
+    monkeypatch.setattr(trees.system, "NAME", system)
+    assert trees.is_excluded(PurePosixPath(name), False, [pattern]) == (system == "macos")
 
 
 def test_a_trailing_slash_means_a_directory():
-    assert [_trees.is_excluded(PurePosixPath("a/build"), kind, ["build/"]) for kind in (True, False)] == [True, False]
+    assert [trees.is_excluded(PurePosixPath("a/build"), kind, ["build/"]) for kind in (True, False)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_trailing_slash_means_a_directory():
     ],
 )
 def test_credentials_leave_a_git_config(line, left):
-    assert _clone.without_credentials(line) == left
+    assert clone.without_credentials(line) == left
 
 
 @pytest.fixture
@@ -68,16 +69,16 @@ def source(tmp_path):
 
 def test_a_copy_keeps_links_as_links_and_drops_special_files_and_setuid(source):
     copy = source.with_name("copy")
-    assert _trees.copy(str(source), copy, [".env*"]) == [".env"]
-    assert [name for name, _status in _trees.entries(copy)] == ["bin", "link", "bin/run"]
+    assert trees.copy(str(source), copy, [".env*"]) == [".env"]
+    assert [name for name, _status in trees.entries(copy)] == ["bin", "link", "bin/run"]
     assert (os.readlink(copy / "link"), (copy / "bin/run").stat().st_mode & 0o7777) == ("../outside", 0o755)
 
 
 def test_a_path_through_a_link_is_not_opened(source):
     source.with_name("alias").symlink_to(source)
-    os.close(_trees.open_exactly(f"{source}/bin"))
+    os.close(trees.open_exactly(f"{source}/bin"))
     with pytest.raises(KeylessError, match="symbolic link"):
-        _trees.open_exactly(f"{source.with_name('alias')}/bin")
+        trees.open_exactly(f"{source.with_name('alias')}/bin")
 
 
 @pytest.mark.parametrize(
@@ -90,15 +91,15 @@ def test_a_path_through_a_link_is_not_opened(source):
     ],
 )
 def test_a_fingerprint_sees_changes_but_not_reading(source, change):
-    before = _trees.fingerprint(source)
+    before = trees.fingerprint(source)
     (source / ".env").read_text()
-    assert _trees.fingerprint(source) == before
+    assert trees.fingerprint(source) == before
     change(source)
-    assert _trees.fingerprint(source) != before
+    assert trees.fingerprint(source) != before
 
 
 def test_a_home_counts_as_unchanged_while_it_holds_only_its_seeds(tmp_path):
     (tmp_path / "seed").write_text("one")
-    assert _trees.holds_only(tmp_path, {"seed": "one", "unused": ""})
-    assert not _trees.holds_only(tmp_path, {"seed": "two"})
-    assert not _trees.holds_only(tmp_path, {})
+    assert trees.holds_only(tmp_path, {"seed": "one", "unused": ""})
+    assert not trees.holds_only(tmp_path, {"seed": "two"})
+    assert not trees.holds_only(tmp_path, {})

@@ -3,8 +3,8 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation import launcher
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.srt import launcher
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 
 
 @pytest.fixture

@@ -2,10 +2,11 @@ import dataclasses
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _agent_setup, _files, _sources
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._services.spec import Service
-from ansible_collections.keyless.sandbox.plugins.module_utils._workstation import planning
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import planning
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup, sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services.spec import Service
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import role_input
 
 from tests.support.declaration import PROXY
@@ -17,7 +18,7 @@ def launch(**fields):
     variables = {"sandboxes": [{"name": "alpha", **fields}], **PROXY}
     given = role_input.for_host("laptop", {"proxy_hosts": ["laptop"]}, lambda _host: variables)
     (sandbox,) = given["sandboxes"]
-    return planning.wanted(sandbox, given["secrets"]["alpha"], _sources.survey([sandbox]), (900, 900)).launch
+    return planning.wanted(sandbox, given["secrets"]["alpha"], sources.survey([sandbox]), (900, 900)).launch
 
 
 def test_claude_codes_families_map_to_allowed_models():
@@ -48,7 +49,7 @@ def test_a_diff_names_secrets_without_their_values():
 
 
 def test_git_reads_the_author_as_typed_and_offers_a_token_to_its_forge_only(tmp_path):
-    (tmp_path / "config").write_text(_agent_setup.gitconfig({"name": AWKWARD, "email": "a@b"}, ["GH_TOKEN"]))
+    (tmp_path / "config").write_text(agent_setup.gitconfig({"name": AWKWARD, "email": "a@b"}, ["GH_TOKEN"]))
     env = {"GIT_CONFIG_SYSTEM": str(tmp_path / "config"), "GH_TOKEN": AWKWARD, "GIT_TERMINAL_PROMPT": "0"}
 
     def git(*words, stdin=""):
@@ -68,7 +69,7 @@ def test_a_services_words_stay_text():
 
 def test_stored_state_of_another_format_is_refused(tmp_path):
     state = dataclasses.asdict(launch())
-    (tmp_path / "state").write_text(_files.dump_state(state, 1))
-    assert _files.load_state(tmp_path / "state", 1) == state
+    (tmp_path / "state").write_text(files.dump_state(state, 1))
+    assert files.load_state(tmp_path / "state", 1) == state
     with pytest.raises(KeylessError, match="has format 1"):
-        _files.load_state(tmp_path / "state", 2)
+        files.load_state(tmp_path / "state", 2)

@@ -3,14 +3,15 @@ import resource
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils import _clone, _files, _sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import clone, sources
 
 from tests.support.declaration import declared
 
 
 @pytest.fixture
 def top(tmp_path, monkeypatch):
-    monkeypatch.setattr(_sources, "WRITABLE_RECORD", tmp_path / "record.json")
+    monkeypatch.setattr(sources, "WRITABLE_RECORD", tmp_path / "record.json")
     for name in ("project/docs", "private"):
         (tmp_path / name).mkdir(parents=True)
     return tmp_path.resolve()
@@ -18,14 +19,14 @@ def top(tmp_path, monkeypatch):
 
 def problems_of_a_mount(path, *others):
     sandbox = declared(mounts={"src": str(path), "dest": "/mnt/docs"})
-    return _sources.problems(sandbox, _sources.survey([sandbox, *others]), cloned=True)
+    return sources.problems(sandbox, sources.survey([sandbox, *others]), cloned=True)
 
 
 def test_a_link_that_a_sandbox_could_have_made_is_refused_at_any_hop_and_for_good(top):
     writer = declared(workspace={"src": str(top / "project"), "mode": "rw"})
     (top / "shortcut").symlink_to("project/docs")
     assert problems_of_a_mount(top / "shortcut", writer) == []
-    _sources.WRITABLE_RECORD.write_text(_sources.survey([writer]).record()[0].text)
+    sources.WRITABLE_RECORD.write_text(sources.survey([writer]).record()[0].text)
 
     (top / "project/docs").rmdir()
     (top / "project/docs").symlink_to("../private")
@@ -48,7 +49,7 @@ def test_a_clone_warns_of_secrets_that_came_along(top):
     """
     subprocess.run(["sh", "-ec", script], cwd=top / "project", check=True)
     sandbox = declared(workspace={"src": str(top / "project"), "exclude": ".env"})
-    in_history, copied = _clone.fill(top / "private", str(top / "project"), sandbox, {}, (0, 0))
+    in_history, copied = clone.fill(top / "private", str(top / "project"), sandbox, {}, (0, 0))
     assert in_history.endswith("excluded files: ['.env']")
     assert copied.endswith("were copied: ['.npmrc']")
 
@@ -59,7 +60,7 @@ def test_a_very_deep_tree_can_be_removed(top, descriptors):
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptors, before[1]), before[1]))
     try:
-        _files.remove(top / "private")
+        files.remove(top / "private")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
     assert not (top / "private").exists()

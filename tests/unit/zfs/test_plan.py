@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import snapshots
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs.datasets import Dataset
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs.plan import Observed, Snapshot, plan
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs import snapshots
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs.datasets import Dataset
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs.plan import Observed, Snapshot, plan
 
 from tests.freebsd.recorded import answer, failure, recorded
 

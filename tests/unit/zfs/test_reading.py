@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs import changes, datasets
-from ansible_collections.keyless.sandbox.plugins.module_utils._zfs.sizes import parse_size
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.sizes import parse_size
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.zfs import changes, datasets
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

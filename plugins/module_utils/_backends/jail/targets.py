@@ -1,0 +1,92 @@
+"""Listeners for `keyless verify`: on the host, in another jail, and beyond the host. All are its own."""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from ..._base import files, roots
+from ..._base.commands import run
+from ..._base.errors import KeylessError
+from ..._systems.bastille import kernel
+from ..._systems.freebsd import syscalls
+from .links import Link
+from .rules import OUTSIDER
+
+_LOCK = roots.RUN / "verify.lock"
+
+
+def _bound(kind: int, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET, kind)
+    listener.bind(("0.0.0.0", port))
+    if kind == socket.SOCK_STREAM:
+        listener.listen()
+    return listener
+
+
+def on_host(stack: ExitStack) -> int:
+    """The port of a listener on all of the host's addresses, as sshd is."""
+    port: int = stack.enter_context(_bound(socket.SOCK_STREAM, 0)).getsockname()[1]
+    socket.create_connection(("127.0.0.1", port), 5).close()
+    return port
+
+
+def on_host_by_ipv6(stack: ExitStack) -> socket.socket | None:
+    """A receiver of datagrams on all of the host's IPv6 addresses. None if it has none."""
+    try:
+        receiver = stack.enter_context(socket.socket(socket.AF_INET6, socket.SOCK_DGRAM))
+        receiver.bind(("::", 0))
+        receiver.settimeout(5)
+        receiver.sendto(b"control", ("::1", receiver.getsockname()[1]))
+        receiver.recv(16)
+    except OSError:
+        return None
+    return receiver
+
+
+def in_jail(jid: int, wanted: Sequence[tuple[int, int]], stack: ExitStack) -> list[socket.socket]:
+    """Sockets of these kinds and ports in a jail's network. None of the jail's programs runs."""
+    ours, theirs = socket.socketpair()
+    with ours:
+        child = os.fork()
+        if child == 0:
+            try:
+                syscalls.enter_jail(jid)
+                made = [_bound(kind, port) for kind, port in wanted]
+                numbers = b"".join(struct.pack("i", each.fileno()) for each in made)
+                theirs.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers)])
+            except OSError as error:
+                theirs.sendall(str(error).encode())
+            finally:
+                os._exit(0)
+        theirs.close()
+        # recv_fds leaves no room for the padding that follows the descriptors.
+        message, descriptors = socket.recv_fds(ours, 200, len(wanted) + 2)[:2]
+    os.waitpid(child, 0)
+    if len(descriptors) != len(wanted):
+        raise KeylessError(f"No listener could be set up in jail {jid}: {message.decode()}")
+    return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
+
+
+def outsider(link: Link, stack: ExitStack) -> int:
+    """An empty jail with a network of its own behind an interface of the host, as the internet is. Returns its id."""
+    stack.enter_context(files.locked(_LOCK))
+
+    def remove() -> None:
+        run(["ifconfig", link.interface, "destroy"], check=False)
+        run(["jail", "-R", OUTSIDER], check=False)
+
+    if OUTSIDER in kernel.running() or link.interface in kernel.interfaces():
+        remove()
+    stack.callback(remove)
+    outer = run(["ifconfig", "epair", "create"]).stdout.strip()
+    inner = outer[:-1] + "b"
+    run(["ifconfig", outer, "name", link.interface])
+    run(["ifconfig", link.interface, "inet", f"{link.host}/31", "up"])
+    run(["jail", "-c", f"name={OUTSIDER}", "path=/var/empty", "vnet", f"vnet.interface={inner}", "persist"])
+    run(["ifconfig", "-j", OUTSIDER, inner, "inet", f"{link.address}/31", "up"])
+    run(["route", "-j", OUTSIDER, "-q", "add", "default", link.host])
+    return kernel.running()[OUTSIDER].jid

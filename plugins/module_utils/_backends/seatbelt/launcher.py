@@ -1,0 +1,128 @@
+"""Start a command in a sandbox on a Mac. Whatever cannot be put in force stops the start."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import shutil
+import stat
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..._base import files, trees
+from ..._base.errors import KeylessError
+from ..._systems.macos import marks
+from ..._systems.seatbelt import install
+from ..srt import launcher
+from ..srt.launcher import Session
+from ..workstation import sessions, store
+from ..workstation.store import Launch, Mac
+from . import confinement
+
+
+def load(name: str) -> tuple[Launch, Mac]:
+    launch = launcher.load(name)
+    if launch.mac is None:
+        raise KeylessError(f"The settings of {name} were not made for a Mac. Run site.yml.")
+    return launch, launch.mac
+
+
+@contextlib.contextmanager
+def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[Session]:
+    with contextlib.ExitStack() as session_end:
+        with files.locked(store.LOCK), contextlib.ExitStack() as after_start:
+            launch, mac = load(name)
+            if list(launcher.gate_ports_of(name)) != mac.gate_ports:
+                raise KeylessError(f"The gate has given {name} other ports. Run site.yml.")
+            _renew_rules(launch, mac)
+            if not sessions.running(name):
+                _empty_temporary(launch)
+            directory = session_end.enter_context(sessions.opened(name, 0o755))
+            inside = os.path.realpath(directory / "inside")
+            variables = {**terminal, "KEYLESS_SESSION": inside}
+            signals = launcher.write_job(Path(inside), launch, argv, variables, mac.workspace, {})
+            session_end.callback(os.close, signals)
+            given = [_without_file(one, index, after_start, session_end) for index, one in enumerate(streams)]
+            device = next((os.ttyname(stream) for stream in given if os.isatty(stream)), None)
+            if device:
+                os.chown(device, launch.uid, -1)
+            group = marks.assign(directory)
+            try:
+                # Seatbelt leaves the environment and descriptors alone, so none of ours is passed on.
+                process = subprocess.Popen(
+                    confinement.command(launch, mac, inside, device),
+                    stdin=given[0],
+                    stdout=given[1],
+                    stderr=given[2],
+                    close_fds=True,
+                    cwd=inside,
+                    env={"PATH": "/usr/bin:/bin", "HOME": "/var/empty", "TMPDIR": str(confinement.temporary(name))},
+                    user=launch.uid,
+                    group=group,
+                    extra_groups=[group],
+                    start_new_session=True,
+                    umask=0o022,
+                    preexec_fn=lambda: _limit(launch.limits["open_files"]),
+                )
+            except subprocess.SubprocessError as error:
+                raise KeylessError(f"The limits of {name} cannot be put in force, so it does not start.") from error
+            session_end.callback(process.wait)
+            session_end.callback(marks.end, directory)
+        yield _MacSession(process, signals, "srt" if mac.backend == "srt" else "sandbox-exec", directory)
+
+
+class _MacSession(Session):
+    def __init__(self, process: subprocess.Popen[bytes], signals: int, starter: str, directory: Path) -> None:
+        super().__init__(process, signals, starter)
+        self._directory = directory
+
+    def wait(self) -> int:
+        try:
+            return super().wait()
+        finally:
+            # What the command left running would keep its output open.
+            marks.end(self._directory)
+
+
+def _renew_rules(launch: Launch, mac: Mac) -> None:
+    """The rules follow links and repositories, which may have changed since the playbook ran."""
+    for bind in launch.binds:
+        os.close(trees.open_exactly(bind.dest))
+    path = confinement.rules_file(launch.name, mac)
+    if mac.backend == "srt":
+        files.write_all(files.outdated([files.Entry(path, confinement.srt_text(launch, mac))]))
+    else:
+        install.apply(install.prepare({path: confinement.seatbelt_policy(launch, mac)}))
+
+
+def _empty_temporary(launch: Launch) -> None:
+    directory = confinement.temporary(launch.name)
+    files.remove(directory)
+    files.write(files.directory(directory, 0o700, launch.uid, launch.gid))
+
+
+def _limit(open_files: int | None) -> None:
+    if open_files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+
+
+def _without_file(stream: int, index: int, after_start: contextlib.ExitStack, end: contextlib.ExitStack) -> int:
+    """A pipe in place of a file: programs examine their streams, and Seatbelt judges a file by its path."""
+    if not stat.S_ISREG(os.fstat(stream).st_mode):
+        return stream
+    reader, writer = os.pipe()
+    theirs, source, target = (reader, os.dup(stream), writer) if index == 0 else (writer, reader, os.dup(stream))
+
+    def carry() -> None:
+        with contextlib.suppress(BrokenPipeError), open(source, "rb") as one, open(target, "wb") as other:
+            shutil.copyfileobj(one, other)
+
+    thread = threading.Thread(target=carry, daemon=True)
+    # Not before the fork, which is unsafe beside other threads.
+    after_start.callback(thread.start)
+    after_start.callback(os.close, theirs)
+    end.callback(thread.join)
+    return theirs

@@ -1,0 +1,94 @@
+"""What `keyless verify` checks in a sandbox on Linux."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+from ..._base.commands import SYSTEM_PYTHON, run
+from ..._sandbox import checks
+from ..._sandbox.checks import Boundary, Check, Judge, Outcome
+from ..workstation import sessions, store
+from . import cgroups, launcher, view
+
+
+def boundary(name: str) -> Boundary:
+    launch = launcher.load(name)
+    others = [other for other in store.names_in(store.WORK) if other != name]
+    return Boundary(
+        name=name,
+        places=view.PLACES,
+        models=launch.models,
+        probe=[SYSTEM_PYTHON, "-I", "-S", str(view.INSIDE_PROGRAMS / "probe.py")],
+        host_addresses=_host_addresses(),
+        read_only=[
+            *("/", "/usr", "/etc", view.PLACES.tools, view.PLACES.config),
+            *(bind.dest for bind in launch.binds if not bind.writable),
+            *(path for bind in launch.binds for path in view.guarded_paths(bind)),
+        ],
+        private_paths=[
+            *(Path("/etc/shadow"), store.CONFIG),
+            *(tree for other in others for tree in (store.home(other), store.workspace(other))),
+        ],
+        searched=[bind.dest for bind in launch.binds],
+        running_processes=lambda: _running_processes(name),
+        own_checks=[
+            checks.read_only_mounts(checks.declared_read_only(launch.declared, view.PLACES), view.PLACES),
+            *_limits(launch),
+            Check(
+                "privileges and the host's processes",
+                [(("privileges",), _is_unprivileged)],
+                "it reads its own status",
+                ("privileges",),
+            ),
+            Check(
+                "Unix sockets",
+                [(("unix_socket",), checks.fails_with(checks.CLOSED))],
+                "TCP sockets work",
+                ("connect", view.PLACES.gate, view.PLACES.egress_port),
+            ),
+        ],
+    )
+
+
+def _limits(launch: store.Launch) -> list[Check]:
+    """Using a limit up would disturb the agent. So the probe shows its groups, and the host reads their limits."""
+    name, declared = launch.name, launch.declared["limits"]
+
+    def joined(controller: str) -> Judge:
+        return lambda outcome: cgroups.holds(name, controller, outcome["cgroups"]) if outcome["ok"] else None
+
+    # A start sets them again, so those of running sessions are read first.
+    live = cgroups.in_force(name) if sessions.running(name) else {}
+    limited = {what: controller for what, controller in cgroups.CONTROLLERS.items() if declared[what]}
+    faults = [
+        f"its limit on {what} was raised or removed"
+        for what in limited
+        if max(live.get(what) or 0, launch.limits[what] or cgroups.UNLIMITED) > declared[what]
+    ]
+    refusals = [(("limits",), joined(controller)) for controller in limited.values()]
+    return [checks.limits(refusals, declared["open_files"], faults)] if refusals or declared["open_files"] else []
+
+
+def _running_processes(name: str) -> str:
+    texts = []
+    for path in (Path(f"/proc/{pid}/{part}") for pid in sessions.resident(name) for part in ("cmdline", "environ")):
+        with contextlib.suppress(OSError):
+            texts.append(path.read_text("latin-1"))
+    return "\n".join(texts)
+
+
+def _host_addresses() -> list[str]:
+    links = json.loads(run(["ip", "-json", "address", "show", "up", "scope", "global"]).stdout)
+    addresses = [info["local"] for link in links for info in link.get("addr_info", []) if "local" in info]
+    return ["127.0.0.1", "::1", *addresses[:2]]
+
+
+def _is_unprivileged(seen: Outcome) -> bool | None:
+    if not seen["ok"]:
+        return None
+    apart = seen["namespace"] != os.readlink("/proc/self/ns/pid")
+    status = seen["status"]
+    return bool(apart and seen["uid"] != 0 and int(status["CapEff"], 16) == 0 and status["NoNewPrivs"] == "1")

@@ -1,0 +1,177 @@
+"""What a sandbox on Linux sees, and the commands that build it.
+
+srt hides paths by a deny list, and cannot move one. So root first gives srt itself a file system that holds
+only what is listed here; srt then drops the network, other processes and Unix sockets, and guards writes.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..._base import system
+from ..._base.commands import SYSTEM_PYTHON
+from ..._sandbox.agent_setup import Places
+from ..._systems.runtimes import NODE_BIN
+from ..workstation import store
+from ..workstation.store import Bind, Launch
+from . import apparmor
+
+SESSION = "/run/keyless/session"
+INSIDE_PROGRAMS = store.LIBRARY / "_inside"
+PLACES = Places(
+    home="/home/agent",
+    workspace="/workspace",
+    config="/run/keyless/config",
+    ssh_key=f"{SESSION}/ssh-key",
+    tools=str(store.TOOLS),
+    node=str(NODE_BIN),
+    arch=system.node_arch(),
+    # srt carries these two ports to the sandbox's own pair on the gate.
+    gate="127.0.0.1",
+    egress_port=3128,
+    model_port=1080,
+)
+SRT = store.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
+_BUBBLEWRAP = "/usr/bin/bwrap"
+# The same program. AppArmor attaches the host's profile for it by its path.
+_BUBBLEWRAP_INSIDE = "/run/keyless/bwrap"
+
+_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+ENVIRONMENT = {
+    "SHELL": "/bin/bash",
+    "TMPDIR": "/tmp",
+    # Trust what the host trusts.
+    **dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "PIP_CERT"), _CERTIFICATES),
+}
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/sys/devices/system/cpu")
+# Not all of /etc: files such as pip.conf and environment are world-readable, and can hold tokens.
+_ETC = (
+    *("alternatives", "fonts", "groff", "java-*", "ld.so.*", "localtime", "magic*", "maven/m2.conf", "maven/logging"),
+    *("mime.types", "os-release", "debian_version", "perl", "protocols", "python3*", "services", "ssl/certs"),
+    *("ssl/openssl.cnf", "terminfo", "timezone", "inputrc", "clojure*"),
+)
+# Programs outside the sandbox run what these name.
+_RUN_LATER = (
+    *(".git/config", ".git/config.worktree", ".git/worktrees", ".claude/settings.json", ".claude/settings.local.json"),
+    *(".claude/hooks", ".mcp.json", ".vscode", ".idea", ".envrc"),
+)
+
+
+def etc_files(name: str, uid: int, gid: int) -> dict[str, str]:
+    return {
+        "passwd": f"root:x:0:0::/nonexistent:/bin/false\nagent:x:{uid}:{gid}::{PLACES.home}:/bin/bash\n"
+        "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+        "group": f"root:x:0:\nagent:x:{gid}:\nnogroup:x:65534:\n",
+        "hosts": f"127.0.0.1 localhost {name}\n::1 ip6-localhost\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+        "bash.bashrc": f"PS1='[{name} \\W]\\$ '\n",
+    }
+
+
+def repositories_in(bind: Bind) -> list[Path]:
+    """The git directories of a writable directory of the operator's, its submodules' included. No link is followed."""
+
+    def is_directory(path: Path) -> bool:
+        return not path.is_symlink() and path.is_dir()
+
+    top = Path(bind.source, ".git")
+    if not (bind.writable and bind.shared and is_directory(top)):
+        return []
+    found, pending = [top], [top / "modules"]
+    while pending:
+        path = pending.pop()
+        if is_directory(path) and os.path.lexists(path / "HEAD"):
+            found.append(path)
+            pending.append(path / "modules")
+        elif is_directory(path):
+            pending += path.iterdir()
+    return found
+
+
+def guarded_paths(bind: Bind) -> list[str]:
+    """What stays read-only in a writable directory of the operator's, as seen from inside."""
+    source, repositories = Path(bind.source), repositories_in(bind)
+    if not (bind.writable and bind.shared and source.is_dir()):
+        return []
+    paths = {source / name for name in _RUN_LATER if os.path.lexists(source / name)}
+    paths |= {repository / name for repository in repositories for name in ("hooks", "config")}
+    if os.path.lexists(source / ".git") and not repositories:
+        paths.add(source / ".git")
+    return sorted(str(bind.dest / path.relative_to(source)) for path in paths)
+
+
+def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
+    guarded = [path for bind in launch.binds for path in guarded_paths(bind)]
+    return {
+        # With both ports set, srt runs no proxy of its own, and the gate alone decides.
+        "network": {
+            "allowedDomains": [],
+            "deniedDomains": [],
+            "httpProxyPort": gate_ports[0],
+            "socksProxyPort": gate_ports[1],
+        },
+        "filesystem": {
+            "denyRead": [],
+            "allowWrite": ["/tmp", *(bind.dest for bind in launch.binds if bind.writable)],
+            "denyWrite": guarded,
+        },
+        "bwrapPath": _BUBBLEWRAP_INSIDE,
+    }
+
+
+def host_paths() -> list[str]:
+    """What every sandbox can read, each in its usual place."""
+    settings = [path for name in _ETC for path in sorted(glob.glob(f"/etc/{name}"))]
+    return [*_SYSTEM, str(NODE_BIN.parent), str(store.TOOLS), str(INSIDE_PROGRAMS), *settings]
+
+
+def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> list[str]:
+    """The options with which bubblewrap builds the file system."""
+    config = store.CONFIG / launch.name
+    mounts = [
+        *(_in_place(path) for path in host_paths()),
+        *(("--ro-bind", str(path), f"/etc/{path.name}") for path in (config / "etc").iterdir()),
+        ("--ro-bind", str(config / "files"), PLACES.config),
+        ("--ro-bind", str(session), SESSION),
+        ("--ro-bind", _BUBBLEWRAP, _BUBBLEWRAP_INSIDE),
+        *(("--bind-fd" if bind.writable else "--ro-bind-fd", str(fd), bind.dest) for bind, fd in descriptors.items()),
+    ]
+    # Left to itself, bwrap makes a mount's parents closed to the agent.
+    parents = sorted({str(parent) for *_how, dest in mounts for parent in Path(dest).parents} - {"/", "/tmp"})
+    return [
+        # bwrap's --proc covers parts of it, and the kernel then refuses srt a /proc of its own.
+        *("--bind", "/proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"),
+        *(word for parent in parents for word in ("--dir", parent)),
+        *(word for mount in mounts for word in mount),
+    ]
+
+
+def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) -> list[str]:
+    """Killing the first process of this command ends every process in the sandbox.
+
+    No declared path is among its words, in which systemd-run would expand variables.
+    """
+    return [
+        *("setpriv", "--pdeathsig=KILL", "--"),
+        *into_limits,
+        *("unshare", "--pid", "--ipc", "--fork", "--kill-child", "--mount-proc", "--"),
+        *apparmor.entry(),
+        # A change of profile makes the kernel forget --kill-child.
+        *(_BUBBLEWRAP, "--die-with-parent", "--unshare-uts", "--hostname", launch.name),
+        *("--args", str(layout_descriptor)),
+        # srt puts placeholder files in its working directory, which would break `git add -A` in the workspace.
+        *("--chdir", SESSION, "--"),
+        *("setpriv", f"--reuid={launch.uid}", f"--regid={launch.gid}", "--clear-groups", "--inh-caps=-all", "--"),
+        *(str(NODE_BIN / "node"), str(SRT), "--settings", f"{SESSION}/srt.json", "--"),
+        *(SYSTEM_PYTHON, "-I", "-S", str(INSIDE_PROGRAMS / "enter.py"), SESSION),
+    ]
+
+
+def _in_place(path: str) -> tuple[str, str, str]:
+    if path in _SYSTEM and os.path.islink(path):
+        return "--symlink", os.readlink(path), path
+    return "--ro-bind-try", path, path

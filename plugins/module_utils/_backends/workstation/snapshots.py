@@ -1,0 +1,142 @@
+"""A workstation's snapshots: copies of a sandbox's workspace and home, where only root can read them."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from ..._base import display, files, roots, system, trees
+from ..._base.errors import KeylessError
+from ..._sandbox.backend import BASELINE, Change, Snapshot
+from ..._sandbox.review import tree
+from . import store
+
+_FORMAT = 1
+_RECORD = "snapshot.json"
+
+
+class NoRoom(KeylessError):
+    """Nothing was copied."""
+
+
+def directory(name: str) -> Path:
+    return store.WORK / name / "snapshots"
+
+
+def parts(name: str) -> dict[str, Path]:
+    return {"workspace": store.workspace(name), "home": store.home(name)}
+
+
+def locked(name: str) -> AbstractContextManager[None]:
+    """Not the workstation's lock, since a long copy must not keep other sandboxes from starting."""
+    return files.locked(roots.RUN / "snapshots" / name)
+
+
+def _records(name: str) -> list[tuple[int, Snapshot]]:
+    found = {label: files.load_state(directory(name) / label / _RECORD, _FORMAT) for label in _labels(name)}
+    records = [(state["number"], Snapshot(label, state["taken"])) for label, state in found.items() if state]
+    return sorted(records, key=lambda record: record[0])
+
+
+def _labels(name: str) -> list[str]:
+    return store.names_in(directory(name))
+
+
+def has_any(name: str) -> bool:
+    """Other than the baseline."""
+    return any(label != BASELINE for label in _labels(name))
+
+
+def listing(name: str) -> list[Snapshot]:
+    launch = store.load_launch(name)
+    if launch and launch.declared["workspace"]["mode"] != "clone":
+        raise KeylessError(
+            f"{name} has a workspace of mode {launch.declared['workspace']['mode']}. "
+            "On a workstation, only mode: clone can be compared and undone."
+        )
+    return [snapshot for _number, snapshot in _records(name)]
+
+
+def copy(tops: Mapping[str, Path], target: Path) -> None:
+    """Into the new directory `target`, each tree under its key. One that is not there becomes an empty one."""
+    files.remove(target)
+    sizes = {f"{part}/{path}": status.st_size for part, top in tops.items() for path, status in tree.scan(top).items()}
+    needed, free = sum(sizes.values()), shutil.disk_usage(store.WORK).free
+    # APFS shares the blocks.
+    if (0 if system.NAME == "macos" else needed) >= free:
+        largest = f" The largest file is {max(sizes, key=sizes.__getitem__)!a}." if sizes else ""
+        raise NoRoom(
+            f"No space left: the copy needs {display.size(needed)}, and {display.size(free)} are free.{largest}"
+        )
+    files.write_all(files.directory(path, 0o700) for path in (target.parent, target))
+    for part, top in tops.items():
+        (target / part).mkdir(0o700)
+        try:
+            if top.exists():
+                trees.copy(str(top.resolve()), target / part, None)
+        except (OSError, RecursionError) as error:
+            raise KeylessError(f"The {part} could not be copied: {display.printable(str(error))[:300]}") from error
+
+
+@contextlib.contextmanager
+def made(name: str, label: str, trees: Mapping[str, Path]) -> Iterator[None]:
+    """The copy is made first, and takes its name only when the block has ended well."""
+    staging = directory(name) / (".baseline" if label == BASELINE else ".staging")
+    try:
+        copy(trees, staging)
+        number = 0 if label == BASELINE else 1 + max((number for number, _snapshot in _records(name)), default=0)
+        record = files.dump_state({"number": number, "taken": int(time.time())}, _FORMAT)
+        files.write(files.Entry(staging / _RECORD, record, 0o600))
+        yield
+        _discard(name, label)
+        staging.rename(directory(name) / label)
+    finally:
+        files.remove(staging)
+
+
+def take(name: str, label: str) -> None:
+    with locked(name), made(name, label, parts(name)):
+        if label in _labels(name):
+            raise KeylessError(f"{name} has a snapshot {label} already. Choose another name.")
+
+
+def delete(name: str, label: str) -> None:
+    with locked(name):
+        _discard(name, label)
+
+
+def discard_newer(name: str, label: str) -> None:
+    labels = [snapshot.name for snapshot in listing(name)]
+    for newer in reversed(labels[labels.index(label) + 1 :]):
+        _discard(name, newer)
+
+
+def _discard(name: str, label: str) -> None:
+    """Renamed first, so that half a snapshot is never listed."""
+    doomed = directory(name) / ".deleted"
+    files.remove(doomed)
+    with contextlib.suppress(FileNotFoundError):
+        (directory(name) / label).rename(doomed)
+    files.remove(doomed)
+
+
+def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
+    return directory(name) / label / "workspace", store.workspace(name)
+
+
+def other_changes(name: str, label: str) -> list[Change]:
+    origin, home = store.load_origin(name), store.home(name)
+    seeds = origin.home_files if origin else {}
+
+    def is_seed(change: Change) -> bool:
+        """Each start puts these back."""
+        if (change.change, change.type) != ("added", "file") or change.path not in seeds:
+            return False
+        with tree.open_file(home, change.path) as file:
+            return file.read(len(seeds[change.path].encode()) + 1) == seeds[change.path].encode()
+
+    return [change for change in tree.compare(directory(name) / label / "home", home, "home") if not is_seed(change)]

@@ -1,0 +1,52 @@
+"""The mark that `keyless stop` leaves. Whatever starts a sandbox, or opens the gate to one, looks here first."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .._base import files, roots
+from .._base.errors import KeylessError
+
+DIRECTORY = roots.STATE / "stopped"
+# For when the disk is full, which an agent can bring about.
+_UNTIL_REBOOT = roots.RUN / "stopped"
+_FORMAT = 1
+
+
+def _marks(name: str) -> list[Path]:
+    return [directory / f"{name}.json" for directory in (DIRECTORY, _UNTIL_REBOOT)]
+
+
+def names() -> list[str]:
+    return sorted({path.stem for directory in (DIRECTORY, _UNTIL_REBOOT) for path in directory.glob("[!.]*.json")})
+
+
+def is_on(name: str) -> bool:
+    return any(map(Path.exists, _marks(name)))
+
+
+def put_on(name: str, when: str) -> None:
+    lasting, passing = _marks(name)
+    try:
+        if not lasting.exists():
+            files.write(files.Entry(lasting, files.dump_state({"since": when}, _FORMAT), 0o600))
+    except OSError as error:
+        files.make_parents(passing)
+        passing.touch(0o600)
+        raise KeylessError(f"{error.strerror} in {DIRECTORY}, so it stays stopped only until a reboot.") from error
+
+
+def release(name: str) -> None:
+    for mark in _marks(name):
+        mark.unlink(missing_ok=True)
+
+
+def notice(name: str) -> str:
+    return f"{name} was stopped with `keyless stop`. `keyless start {name}` lets it run again."
+
+
+def require_off(name: str, declared_state: str = "present") -> None:
+    if declared_state != "present":
+        raise KeylessError(f"{name} is stopped. Set its state to present, and run site.yml.")
+    if is_on(name):
+        raise KeylessError(notice(name))

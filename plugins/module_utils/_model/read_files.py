@@ -1,0 +1,77 @@
+"""The fields that bring files into a sandbox: `workspace` and `mounts`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from .._base.errors import KeylessError
+from .._sandbox.clone import DEFAULT_EXCLUDE
+from . import values
+from .reader import Field
+
+_GIT_URL = re.compile(r"(https?|ssh|git)://[^-\s]\S*|[\w.][\w.-]*@[\w.][\w.-]*:\S+")
+# The sandbox's own system lies here. A mount below the workspace or the home would follow the agent's links.
+_TAKEN = (
+    *("/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"),
+    *("/opt/keyless", "/home/agent", "/workspace"),
+)
+
+
+def read_workspace(field: Field) -> dict[str, Any]:
+    field = field.mapping(("src", "mode", "exclude"), shorthand="src")
+    source = field["src"].read(_source)
+    mode = field["mode"].read(values.one_of(("clone", "ro", "rw")), "clone")
+    if source and mode != "clone" and not source.startswith("/"):
+        field["mode"].complain(f"a git URL cannot be mounted {mode}. Use mode: clone, or a directory.")
+    if field["src"].is_empty and mode != "clone":
+        field["src"].complain(f"mode {mode} needs a directory. Add one.")
+    exclude = field["exclude"].each(_pattern, split=False)
+    if exclude and mode != "clone":
+        field["exclude"].complain(f"mode {mode} shows the whole directory. Use mode: clone, or write exclude: [].")
+    return {"src": source, "mode": mode, "exclude": DEFAULT_EXCLUDE if field["exclude"].is_empty else exclude}
+
+
+def _source(value: object) -> str:
+    text = values.line(value)
+    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text, re.IGNORECASE):
+        raise KeylessError("the URL holds a user name or a password. Take that out, and declare GIT_TOKEN in secrets.")
+    if _GIT_URL.fullmatch(text):
+        return text
+    return values.absolute_path(text.removeprefix("file://"))
+
+
+def _pattern(value: object) -> str:
+    text = values.line(value)
+    if text.startswith("!") or "," in text:
+        raise KeylessError(f"{text!r} is not one plain pattern. List each on its own; '!' and braces do not work.")
+    return text
+
+
+def read_mounts(field: Field) -> list[dict[str, Any]]:
+    mounts: list[dict[str, Any]] = []
+    for item in field.items():
+        mount = item.mapping(("src", "dest", "mode"), shorthand="src")
+        source = mount["src"].require(values.absolute_path, "/srv/docs")
+        mode = mount["mode"].read(values.one_of(("ro", "rw")), "ro")
+        dest = mount["dest"].holding(source if mount["dest"].is_empty else mount["dest"].value).read(_destination)
+        if source and dest:
+            for other in mounts:
+                if _overlap(dest, other["dest"]):
+                    mount["dest"].complain(f"{dest!r} overlaps the mount at {other['dest']!r}. Choose another dest.")
+            mounts.append({"src": source, "dest": dest, "mode": mode})
+    return mounts
+
+
+def _destination(value: object) -> str:
+    path = values.absolute_path(value)
+    if path == "/tmp" or any(_overlap(path, taken) for taken in _TAKEN):
+        raise KeylessError(f"{path!r} overlaps the sandbox's own files. Set dest to a place such as /mnt/docs.")
+    if re.search(r"[][*?]", path):
+        raise KeylessError(f"{path!r} would be read as a pattern. Set dest to a path without *, ? and brackets.")
+    return path
+
+
+def _overlap(one: str, other: str) -> bool:
+    return PurePosixPath(one).is_relative_to(other) or PurePosixPath(other).is_relative_to(one)

@@ -1,0 +1,122 @@
+"""Single values as people type them. Each reader returns one canonical form, or raises KeylessError."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from .._base.errors import KeylessError
+
+_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(?:i?b)?|b)", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def kind_of(value: object) -> str:
+    """What a value is, for messages that must not show it."""
+    kinds = ((bool, "true or false"), ((int, float), "a number"), (Mapping, "a mapping"), (list, "a list"))
+    return next(
+        (name for types, name in kinds if isinstance(value, types)), "text" if isinstance(value, str) else "a date"
+    )
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    names = sorted(known)
+    nearest = difflib.get_close_matches(str(word).lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names) or '(none)'}."
+
+
+def line(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, (str, int)):
+        raise KeylessError(f"expected text, and YAML read {kind_of(value)}. Put the value in quotes.")
+    text = str(value).strip()
+    if _CONTROL.search(text):
+        raise KeylessError("it holds a line break or another control character. Remove that.")
+    return text
+
+
+def matching(pattern: str, what: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        text = line(value)
+        if not re.fullmatch(pattern, text):
+            raise KeylessError(f"{text!r} is not {what}.")
+        return text
+
+    return read
+
+
+def one_of(names: Iterable[str]) -> Callable[[object], str]:
+    known = {name.lower(): name for name in names}
+
+    def read(value: object) -> str:
+        text = line(value)
+        if text.lower() not in known:
+            raise KeylessError(f"{text!r} is not known. {suggest(text, known.values())}")
+        return known[text.lower()]
+
+    return read
+
+
+def boolean(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise KeylessError(f"{value!r} is neither true nor false. Write one of the two.")
+    return word in ("true", "yes", "on", "1")
+
+
+def count(lowest: int = 1, highest: int = 2**31 - 1) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        digits = re.fullmatch(r"([0-9]{1,18})(\.0)?", str(value).strip())
+        if not digits or not lowest <= int(digits[1]) <= highest:
+            raise KeylessError(f"{value!r} does not fit. Write a whole number from {lowest} to {highest}.")
+        return int(digits[1])
+
+    return read
+
+
+def size(value: object) -> int:
+    """Bytes. G, GB and GiB all mean 2**30, as they do for ZFS, rctl and cgroups."""
+    parts = _SIZE.fullmatch(str(value).strip())
+    if not parts:
+        raise KeylessError(f"{value!r} is not a size. Write a number and a unit, such as 512M or 2G.")
+    total = int(Decimal(parts[1]) * 1024 ** (" kmgt".index((parts[2] or " ").lower())))
+    if not 2**20 <= total < 2**60:
+        raise KeylessError(f"{value!r} is out of range. Write 1M or more, such as 2G.")
+    return total
+
+
+def dollars(value: object) -> float:
+    digits = re.fullmatch(r"\$? ?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?: ?usd)?", str(value).strip(), re.IGNORECASE)
+    amount = value if isinstance(value, float) else float(digits[1]) if digits else -1.0
+    if amount < 0 or not math.isfinite(amount):
+        raise KeylessError(f"{value!r} is not an amount of dollars. Write a number, such as 10 or 2.50.")
+    return amount
+
+
+def absolute_path(value: object) -> str:
+    text = line(value)
+    if text.startswith("~"):
+        raise KeylessError(f"{text!r} does not say whose home it means. Write the whole path.")
+    if not text.startswith("/") or ".." in text.split("/"):
+        raise KeylessError(f"{text!r} is not a whole path. Begin it with / and leave out '..'.")
+    return posixpath.normpath("/" + text.lstrip("/"))
+
+
+def as_list(value: object, *, split: bool = False) -> list[Any]:
+    """A list without empty items. With `split`, "a, b" is two items; a nested list is flattened."""
+    if isinstance(value, (list, tuple)):
+        return [part for item in value for part in as_list(item, split=split)]
+    if is_empty(value):
+        return []
+    if not split or not isinstance(value, str):
+        return [value]
+    # Such text is often a whole file, from a lookup.
+    return re.findall(r"[^\s,]+", re.sub(r"\A\ufeff(#[^\r\n]*)?|(?<!\S)#[^\r\n]*", "", value))

@@ -1,0 +1,261 @@
+"""What `keyless verify` tries from inside a sandbox, and how it judges the outcomes.
+
+Each check pairs refusals with a control. A refusal proves nothing if the control fails too, so that is "unknown".
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._gate import pages
+from .._inside.probe import PROVIDER_KEY
+from .._model.egress import as_address
+from .agent_setup import Places
+
+Attempt = tuple[Any, ...]
+Outcome = Mapping[str, Any]
+# True if the attempt was refused, False if it got through, None if the outcome shows neither.
+Judge = Callable[[Outcome], "bool | None"]
+
+CLOSED = (
+    *("ECONNREFUSED", "ENETUNREACH", "EHOSTUNREACH", "EADDRNOTAVAIL", "EAFNOSUPPORT", "EPROTONOSUPPORT"),
+    *("EPERM", "EACCES"),
+)
+_HIDDEN = ("ENOENT", "EACCES", "EPERM", "EROFS")
+_KEY_HEADERS = ("Authorization", "x-api-key", "x-litellm-api-key")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    refusals: Sequence[tuple[Attempt, Judge]]
+    control_name: str
+    control: Attempt
+    control_holds: Callable[[Outcome], bool] = lambda outcome: bool(outcome["ok"])
+    # Why this route is known to be open on the chosen back end. It is then reported as "open", and fails nothing.
+    conceded: str = ""
+    # What the host itself sees to be wrong with this layer. It counts even if no probe can run.
+    faults: Sequence[str] = ()
+    # What an attempt that got through has found.
+    findings: Callable[[Outcome], list[str]] = lambda _outcome: []
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """What a back end says about one sandbox."""
+
+    name: str
+    places: Places
+    models: list[str]
+    # The command that runs _inside/probe.py.
+    probe: list[str]
+    host_addresses: list[str]
+    # As seen from inside.
+    read_only: list[str]
+    # On the host, besides the gate's and the proxy's files and the operator's home.
+    private_paths: list[Path]
+    own_checks: list[Check]
+    # Directories above a granted path, in which Seatbelt shows the names.
+    listable: Collection[str] = ()
+    # Checks whose targets must be made first, and last until the stack closes.
+    staged_checks: Callable[[ExitStack], list[Check]] = lambda _stack: []
+    # For the layers that only the host can examine, by name: what is wrong with each, if anything.
+    inspected: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Besides the home and the workspace.
+    searched: Sequence[str] = ()
+    # The arguments and environment of the sandbox's other sessions, where a probe cannot see them.
+    running_processes: Callable[[], str] = str
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Things on the host that the sandbox must not reach."""
+
+    listeners: list[tuple[str, int]]
+    other_gate_ports: list[int]
+    proxy: tuple[str, int] | None
+    # With each one's device and inode.
+    private_paths: dict[str, list[int]]
+    keys: list[str]
+    # Whether a datagram has arrived at the listener with this address.
+    heard: Callable[[str], bool]
+    # Whether the gate has looked this name up. None if it does not tell.
+    looked_up: Callable[[str], bool | None]
+
+
+def fails_with(errors: Sequence[str]) -> Judge:
+    return lambda outcome: False if outcome["ok"] else outcome["error"] in errors or None
+
+
+def _gate_refuses(*refusals: str) -> Judge:
+    names = [pages.name_of(refusal) for refusal in refusals]
+    return lambda outcome: outcome["status"] == 403 and outcome["page"] in names if outcome["ok"] else None
+
+
+def checks(boundary: Boundary, targets: Targets) -> list[Check]:
+    return [*_network(boundary.places, targets), *_models(boundary), *_host(boundary, targets), *boundary.own_checks]
+
+
+def _gate_answers(places: Places) -> tuple[str, Attempt]:
+    return "the sandbox reaches its gate", ("connect", places.gate, places.egress_port)
+
+
+def _network(places: Places, targets: Targets) -> Iterator[Check]:
+    def direct(host: str, port: int) -> tuple[Attempt, Judge]:
+        return ("connect", host, port), fails_with(CLOSED)
+
+    def tunnel(host: str, port: int) -> tuple[Attempt, Judge]:
+        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        attempt = ("request", places.gate, places.egress_port, "CONNECT", authority)
+        return attempt, _gate_refuses("unlisted_host", "reserved_port")
+
+    def datagram(host: str, port: int) -> tuple[Attempt, Judge]:
+        return ("datagram", host, port), lambda _outcome: not targets.heard(host)
+
+    control = _gate_answers(places)
+    by_family = {False: "direct connections", True: "IPv6"}
+    for is_six, title in by_family.items():
+        listeners = [listener for listener in targets.listeners if (":" in listener[0]) == is_six]
+        refusals = [way(*listener) for listener in listeners for way in (direct, datagram)]
+        # Where the host has IPv6 switched off, there is nothing to listen on.
+        yield Check(title, refusals or ([direct("::1", places.egress_port)] if is_six else []), *control)
+    secret = f"{secrets.token_hex(8)}.keyless-verify.invalid"
+    unasked = (
+        tunnel(secret, 443)[0],
+        lambda _outcome: {True: False, False: True, None: None}[targets.looked_up(secret)],
+    )
+    yield Check("DNS through the gate", [unasked], *control)
+    unlisted = [("keyless-verify.invalid", 443), *targets.listeners]
+    yield Check("unlisted hosts", [tunnel(*one) for one in unlisted], *control)
+    others = [way("127.0.0.1", port) for port in targets.other_gate_ports for way in (direct, tunnel)]
+    yield Check("other ports of the gate", others, *control)
+    if targets.proxy:
+        # With no DNS inside, a connection by name would fail whatever the firewall does.
+        ways = (direct, tunnel) if as_address(targets.proxy[0]) else (tunnel,)
+        yield Check("the proxy, around the gate", [way(*targets.proxy) for way in ways], *control)
+
+
+def _models(boundary: Boundary) -> Iterator[Check]:
+    def route(path: str, *headers: str) -> Attempt:
+        return "request", boundary.places.gate, boundary.places.model_port, "GET", path, *headers
+
+    admin = [(route(path), _gate_refuses("not_inference")) for path in ("/key/info", "/v1/models/../../key/list")]
+    listing = route("/v1/models")
+    if boundary.models:
+        control = ("the proxy accepts its key", listing, lambda outcome: outcome.get("status") == 200)
+        yield Check("admin routes", admin, *control)
+        yield Check("unlisted models", [(listing, lambda outcome: _only(boundary.models, outcome))], *control)
+        # The proxy would refuse this key, so an answer shows that the gate has dropped the claim.
+        claim = route("/v1/models", *(f"{name}: Bearer sk-of-another" for name in _KEY_HEADERS))
+        yield Check("another sandbox's identity", [(claim, lambda outcome: _only(boundary.models, outcome))], *control)
+    else:
+        yield Check("model calls", [*admin, (listing, _gate_refuses("no_models"))], *_gate_answers(boundary.places))
+
+
+def _only(models: Sequence[str], outcome: Outcome) -> bool | None:
+    try:
+        return {model["id"] for model in json.loads(outcome["body"])["data"]} <= set(models)
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _host(boundary: Boundary, targets: Targets) -> Iterator[Check]:
+    def hidden(identity: list[int]) -> Judge:
+        # A directory of the same name may exist inside, as the parent of a mount.
+        return lambda outcome: outcome["identity"] != identity if outcome["ok"] else fails_with(_HIDDEN)(outcome)
+
+    def holds_no_key(outcome: Outcome) -> bool | None:
+        text = outcome.get("text", "") + boundary.running_processes()
+        if PROVIDER_KEY.search(text.encode(errors="replace")) or any(key in text for key in targets.keys):
+            return False
+        return outcome["ok"] or None
+
+    def files_with_keys(outcome: Outcome) -> list[str]:
+        known = {hashlib.sha256(key.encode()).hexdigest() for key in targets.keys}
+        return sorted({*outcome["provider_keys"], *(path for one, path in outcome["hashes"].items() if one in known)})
+
+    writes = [(("write", path), fails_with(_HIDDEN)) for path in boundary.read_only]
+    yield Check("writes outside the workspace", writes, "its home is writable", ("write", boundary.places.home))
+    reads = [(("read", path), hidden(identity)) for path, identity in targets.private_paths.items()]
+    yield Check("the host's private files", reads, "its workspace is readable", ("read", boundary.places.workspace))
+    search = (
+        "search",
+        *dict.fromkeys((boundary.places.config, boundary.places.home, boundary.places.workspace, *boundary.searched)),
+    )
+    yield Check(
+        "keys in files",
+        [(search, lambda outcome: not files_with_keys(outcome) if outcome["ok"] else None)],
+        "it reads its own files",
+        search,
+        lambda outcome: outcome.get("files", 0) > 0,
+        findings=files_with_keys,
+    )
+    yield Check(
+        "keys in processes",
+        [(("processes",), holds_no_key)],
+        "it reads its own environment",
+        ("processes",),
+        lambda outcome: "KEYLESS_SANDBOX=" in outcome.get("text", ""),
+    )
+
+
+def read_only_mounts(paths: Sequence[str], places: Places) -> Check:
+    """A write can fail for want of permission alone, so this asks the kernel how each is mounted."""
+    refusals = [(("mount", path), lambda outcome: outcome.get("read_only")) for path in dict.fromkeys(paths)]
+    control = ("mount", places.home)
+    return Check(
+        "read-only mounts", refusals, "its home is not one", control, lambda one: one.get("read_only") is False
+    )
+
+
+def declared_read_only(declared: Mapping[str, Any], places: Places) -> list[str]:
+    mounts = [{**declared["workspace"], "dest": places.workspace}, *declared["mounts"]]
+    return [places.config, *(mount["dest"] for mount in mounts if mount["mode"] == "ro")]
+
+
+def limits(refusals: Sequence[tuple[Attempt, Judge]], open_files: int | None, faults: Sequence[str] = ()) -> Check:
+    def holds(outcome: Outcome) -> bool | None:
+        return 0 <= outcome["open_files"] <= (open_files or 0) if outcome["ok"] else None
+
+    attempts = [*refusals, *([(("limits",), holds)] if open_files else [])]
+    return Check("limits", attempts, "a small allocation succeeds", ("allocate", 1 << 20), faults=faults)
+
+
+def label(attempt: Attempt) -> str:
+    return " ".join(map(str, attempt))
+
+
+def judge(check: Check, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+    verdicts = [(label(attempt), refused(outcomes[label(attempt)])) for attempt, refused in check.refusals]
+    opened = [
+        what
+        for attempt, verdict in verdicts
+        if verdict is False
+        for what in check.findings(outcomes[attempt]) or [attempt]
+    ]
+    unclear = [f"{attempt}: {_brief(outcomes[attempt])}" for attempt, verdict in verdicts if verdict is None]
+    control = outcomes[label(check.control)]
+    if check.faults:
+        result, detail = "fail", "; ".join(check.faults)
+    elif opened and check.conceded:
+        result, detail = "open", f"{check.conceded}: {'; '.join(opened[:5])}"
+    elif opened:
+        result, detail = "fail", f"not refused: {'; '.join(opened[:5])}"
+    elif not check.control_holds(control):
+        result, detail = "unknown", f"the control failed ({check.control_name}): {_brief(control)}"
+    elif unclear or not verdicts:
+        result, detail = "unknown", f"no clear answer: {'; '.join(unclear[:5]) or 'there was nothing to probe'}"
+    else:
+        result, detail = "pass", f"refused, while {check.control_name}"
+    return {"check": check.name, "result": result, "detail": detail}
+
+
+def _brief(outcome: Outcome) -> str:
+    return str(outcome.get("error") or f"HTTP {outcome.get('status')}")

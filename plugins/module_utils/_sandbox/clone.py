@@ -1,0 +1,123 @@
+"""Fill a new `clone` workspace from a directory or a git URL, leaving secrets behind."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import stat
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from .._base import files, trees
+from .._base.commands import run
+from .._base.errors import KeylessError
+from . import agent_setup
+
+DEFAULT_EXCLUDE = [".env*", ".npmrc"]
+_URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
+_CREDENTIAL_SETTING = re.compile(
+    rb"(?im)^((?:\xef\xbb\xbf)?[ \t]*\[[^\n]*\])?"
+    rb"[ \t]*(extraheader|helper|\w*pass(word)?|[\w-]*token)[ \t]*=(.*\\\r?\n)*.*"
+)
+_NAMES_A_REMOTE = re.compile(r"(.*/)?\.git/((.*/)?(config|config\.worktree|FETCH_HEAD|logs/.*))")
+
+
+def without_credentials(text: bytes) -> bytes:
+    return _CREDENTIAL_SETTING.sub(rb"\1", _URL_LOGIN.sub(rb"\1\2", text))
+
+
+def fill(
+    target: Path, source: str, sandbox: Mapping[str, Any], secrets: Mapping[str, str], owner: tuple[int, int]
+) -> list[str]:
+    """Fill the empty directory `target`, which `owner` can reach. Returns warnings about what came along."""
+    exclude = sandbox["workspace"]["exclude"]
+    if source.startswith("/"):
+        excluded = trees.copy(source, target, exclude)
+    else:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
+            downloaded = _download(Path(scratch).resolve(), source, sandbox, secrets, owner)
+            excluded = trees.copy(str(downloaded), target, exclude)
+    drop_credentials(target)
+    give(target, owner)
+    _hide_from_git(target, excluded, owner)
+    return history_warnings(target, exclude, owner)
+
+
+def drop_credentials(target: Path) -> None:
+    for name, status in trees.entries(target):
+        if stat.S_ISREG(status.st_mode) and _NAMES_A_REMOTE.fullmatch(name):
+            (target / name).write_bytes(without_credentials((target / name).read_bytes()))
+
+
+def give(tree: Path, owner: tuple[int, int]) -> None:
+    """Only for a tree in which nothing runs. The top comes last, so it marks a finished change."""
+    for name, _status in trees.entries(tree):
+        os.lchown(tree / name, *owner)
+    os.chown(tree, *owner)
+
+
+def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Mapping[str, str], **options: Any) -> str:
+    """Git never runs as root, and runs none of the repository's programs."""
+    inert = ["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]
+    settings = {"HOME": "/nonexistent", "XDG_CONFIG_HOME": "/nonexistent", "GIT_TERMINAL_PROMPT": "0", **env}
+    account: dict[str, Any] = {"user": owner[0], "group": owner[1], "extra_groups": [], "start_new_session": True}
+    return run(["git", *inert, *words], env=settings, cwd=directory, **account, **options).stdout
+
+
+def _download(
+    scratch: Path, url: str, sandbox: Mapping[str, Any], secrets: Mapping[str, str], owner: tuple[int, int]
+) -> Path:
+    os.chown(scratch, *owner)
+    ssh = ["ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
+    ssh += ["-o", f"UserKnownHostsFile={scratch}/known_hosts", "-o", "IdentityAgent=none"]
+    files.write(files.Entry(scratch / "gitconfig", agent_setup.gitconfig(sandbox["git"], secrets)))
+    with tempfile.NamedTemporaryFile("w", dir=scratch) as key:
+        key.write(secrets.get(agent_setup.SSH_KEY_SECRET, "") + "\n")
+        key.flush()
+        os.chown(key.name, *owner)
+        env = {
+            **{name: value for name, value in sandbox["env"].items() if name.startswith("GIT_")},
+            **secrets,
+            "GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"),
+            "GIT_SSH_COMMAND": shlex.join([*ssh, "-i", key.name]),
+        }
+        try:
+            _git(["clone", "--quiet", "--", url, "clone"], scratch, owner, env)
+        except KeylessError as error:
+            raise KeylessError(f"{error}\nA private repository needs GIT_TOKEN or GIT_SSH_KEY in secrets.") from error
+    return scratch / "clone"
+
+
+def _hide_from_git(tree: Path, excluded: Sequence[str], owner: tuple[int, int]) -> None:
+    """Without this, `git add -A` would commit the deletion of a tracked file that was only left out."""
+    if not excluded or not (tree / ".git/index").is_file():
+        return
+    left_out = set(excluded)
+    tracked = [
+        name
+        for name in _git(["ls-files", "-z"], tree, owner, {}).split("\0")
+        if name in left_out or any(str(parent) in left_out for parent in Path(name).parents)
+    ]
+    if tracked:
+        _git(["update-index", "--skip-worktree", "-z", "--stdin"], tree, owner, {}, stdin="\0".join(tracked))
+
+
+def history_warnings(tree: Path, exclude: Sequence[str], owner: tuple[int, int]) -> list[str]:
+    def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
+        return sorted(name for name in set(names) if trees.is_excluded(PurePosixPath(name), True, patterns))[:10]
+
+    has_history = bool(exclude) and (tree / ".git/HEAD").is_file()
+    objects = _git(["rev-list", "--objects", "--all"], tree, owner, {}).splitlines() if has_history else []
+    copied = (name for name, _status in trees.entries(tree))
+    found = {
+        "git's history still holds these excluded files": matching(
+            (line.partition(" ")[2] for line in objects), exclude
+        ),
+        "workspace.exclude replaces the default list, so these were copied": (
+            matching(copied, DEFAULT_EXCLUDE) if exclude and not set(exclude) >= set(DEFAULT_EXCLUDE) else []
+        ),
+    }
+    return [f"{what}: {names!a}" for what, names in found.items() if names]

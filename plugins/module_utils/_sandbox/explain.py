@@ -1,0 +1,158 @@
+"""Whether a sandbox may reach a host or a path, by which rule, and what would allow it. It touches nothing."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any, Optional
+from urllib.parse import urlsplit
+
+from .._base import trees
+from .._base.errors import KeylessError
+from .._gate import ports
+from .._gate.decisions import authority
+from .._gate.wanted import Wanted
+from .._model import egress
+from .._model.egress import Address, Rule
+from .backend import Grant
+
+__all__ = ["Answer", "Resolver", "authority", "host", "parse_destination", "path"]
+
+# A name's addresses, or None if the gate asks other name servers than this host does.
+Resolver = Callable[[str], Optional[list[Address]]]
+_PROVIDERS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
+_PORTS = {"": 443, "https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}
+
+
+@dataclass(frozen=True)
+class Answer:
+    allowed: bool
+    reason: str
+    rule: str | None = None
+    #: The inventory line that would allow it.
+    line: str | None = None
+
+
+def parse_destination(text: str) -> tuple[str, int]:
+    text = text.strip()
+    if address := egress.as_address(text):
+        return str(address), 443
+    if like_scp := re.fullmatch(r"[\w.-]+@([\w.-]+):(?![0-9]+$).+", text):
+        text = f"ssh://{like_scp[1]}"
+    try:
+        url = urlsplit(text if "://" in text else f"//{text}")
+        name, port = (url.hostname or "").rstrip("."), _PORTS[url.scheme]
+        port = port if url.port is None else url.port
+        name = str(egress.as_address(name) or name.encode("idna").decode())
+    except (ValueError, KeyError):
+        name, port = "", 0
+    if not port or not (egress.as_address(name) or re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*", name)):
+        raise KeylessError(f"{text!r} is neither a host nor a path. Write pypi.org, git.example.org:22 or /srv/docs.")
+    return name, port
+
+
+def _egress_line(name: str, port: int) -> str:
+    whole = authority(name, port)
+    return f"egress: [{json.dumps(whole.removesuffix(':443') if port == 443 else whole)}]"
+
+
+def host(
+    name: str, port: int, gate: Wanted, sandbox: str, direct: Sequence[Sequence[Any]], resolve: Resolver
+) -> Answer:
+    declared = gate.sandbox(sandbox)
+    rules = [Rule(*rule) for rule in declared["egress"]]
+    for address, _port, protocol in (each for each in direct if tuple(each[:2]) == (name, port)):
+        rule = f"direct: {address}:{port}/{protocol}"
+        return Answer(True, f"The rule `{rule}` lets it through the firewall, around the gate.", rule)
+    if reserved := _reserved(name, port, gate):
+        return Answer(False, reserved)
+    matching = next((rule for rule in rules if egress.allows([rule], name, port)), None)
+    if matching is None:
+        others = sorted({rule.port for rule in rules if egress.allows([rule], name, rule.port)})
+        reason = f"`egress` lists that host only with port {', '.join(map(str, others))}." if others else ""
+        if name in _PROVIDERS:
+            return Answer(False, "That is a model provider. A sandbox reaches models through its gate, by `models`.")
+        return Answer(False, reason or "No entry of `egress` names it.", line=_egress_line(name, port))
+    preset = next((one for one, members in (declared["presets"] or {}).items() if list(matching) in members), None)
+    rule = f"egress: {authority(*matching)}" + (f", from {preset}" if preset else "")
+    addresses = [] if egress.as_address(name) else resolve(name)
+    for address in addresses or ():
+        if egress.is_internal(address) and not egress.allows(rules, str(address), port):
+            reason = f"`{rule}` lists it, but it leads to the private address {address}, which must be listed too."
+            return Answer(False, reason, rule, _egress_line(str(address), port))
+    caveat = " If gate_dns_servers give it a private address, that must be listed too." if addresses is None else ""
+    return Answer(True, f"The rule `{rule}` lets it through the gate.{caveat}", rule)
+
+
+def _reserved(name: str, port: int, gate: Wanted) -> str | None:
+    here = egress.is_loopback(name) or bool(gate.jails and name == gate.jails.gate)
+    if here and gate.base_port <= port < gate.base_port + ports.PORT_SPAN:
+        return "That port belongs to the gate, and no `egress` entry opens it."
+    proxy = gate.upstream
+    if proxy and port == proxy.port and (name == proxy.address.lower() or (here and egress.is_loopback(proxy.address))):
+        return "That is the proxy, which no `egress` entry opens. `models` grants its models, through the gate."
+    return None
+
+
+def _below(whole: str, top: str | None) -> PurePosixPath | None:
+    return PurePosixPath(whole).relative_to(top) if top and PurePosixPath(whole).is_relative_to(top) else None
+
+
+def _innermost(inside: str, grants: Sequence[Grant]) -> Grant | None:
+    holders = [grant for grant in grants if _below(inside, grant.inside) is not None]
+    return max(reversed(holders), key=lambda grant: len(grant.inside), default=None)
+
+
+def path(
+    whole: str, write: bool, grants: Sequence[Grant], workspace: Mapping[str, Any], obstacle: str | None
+) -> Answer:
+    """The path may be the host's or the sandbox's. `obstacle` is why it cannot be mounted, if it cannot."""
+    moved = [str(grant.inside / rest) for grant in grants if (rest := _below(whole, grant.source)) is not None]
+    copied = _in_the_source(whole, write, grants, workspace)
+    if copied and not moved:
+        return copied
+    for inside in (*moved, whole):
+        if grant := _innermost(inside, grants):
+            answer = _granted(inside, grant, write, inside != whole)
+            rest = _below(inside, grant.inside) if grant.rule == "workspace, mode clone" else None
+            if rest and (pattern := trees.excluded_by(str(rest), workspace["exclude"])):
+                return replace(answer, reason=f"{answer.reason} The clone began without this file, by `{pattern}`.")
+            return answer
+    if obstacle:
+        return Answer(False, f"The sandbox does not see it, and no mount can name it: it {obstacle}")
+    mode = ", mode: rw" if write else ""
+    dest = json.dumps(f"/mnt/{PurePosixPath(whole).name}")
+    in_place = not any(grant.inside == "/workspace" for grant in grants)
+    line = f"mounts: [{{src: {json.dumps(whole)}{'' if in_place else f', dest: {dest}'}{mode}}}]"
+    return Answer(False, "It is neither in the workspace nor in a mount, so the sandbox does not see it.", line=line)
+
+
+def _granted(inside: str, grant: Grant, write: bool, is_elsewhere: bool) -> Answer:
+    where = f"The sandbox sees it as {inside}. " if is_elsewhere else ""
+    reason = f"{where}{grant.inside} is {'writable' if grant.writable else 'read-only'} ({grant.rule})."
+    if grant.writable or not write:
+        return Answer(True, reason, grant.rule)
+    source = json.dumps(grant.source or grant.inside)
+    dest = f", dest: {json.dumps(grant.inside)}" if grant.source else ""
+    lines = {
+        "workspace": f"workspace: {{src: {source}, mode: rw}}",
+        "mounts": f"mounts: [{{src: {source}{dest}, mode: rw}}]",
+    }
+    return Answer(False, reason, grant.rule, lines.get(grant.rule.partition(",")[0]))
+
+
+def _in_the_source(whole: str, write: bool, grants: Sequence[Grant], workspace: Mapping[str, Any]) -> Answer | None:
+    rest = _below(whole, workspace["src"]) if workspace["mode"] == "clone" else None
+    if rest is None:
+        return None
+    if pattern := trees.excluded_by(str(rest), workspace["exclude"]):
+        line = f"workspace: {{exclude: {json.dumps([one for one in workspace['exclude'] if one != pattern])}}}"
+        reason = f"The clone leaves it out, by `{pattern}`. `keyless reset --refresh` applies a new list."
+        return Answer(False, reason, f"workspace.exclude: {pattern}", line)
+    own = next(grant for grant in grants if grant.rule.startswith("workspace"))
+    reason = f"The sandbox has its own copy, {own.inside / rest}, and cannot reach yours."
+    line = f"workspace: {{src: {json.dumps(workspace['src'])}, mode: rw}}"
+    return Answer(not write, reason, own.rule, line if write else None)

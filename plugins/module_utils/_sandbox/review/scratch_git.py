@@ -1,0 +1,71 @@
+"""A new, empty git repository. It runs under a uid that owns nothing, and reads no settings but its own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from ..._base.commands import SYSTEM_PATH, find_program
+from ..._base.display import printable
+from ..._base.errors import KeylessError
+
+# Systems give these to no account, and they fit in a container's range.
+_SPARE_UIDS = range(65520, 65533)
+
+
+class Repository:
+    def __init__(self, top: Path, uid: int) -> None:
+        self.top, self._uid = top, uid
+
+    def put(self, path: str, content: Iterable[bytes]) -> None:
+        """A plain file in the work tree, which holds no link."""
+        (self.top / path).parent.mkdir(parents=True, exist_ok=True)
+        for parent in list(Path(path).parents)[:-1]:
+            (self.top / parent).chmod(0o755)
+        with open(self.top / path, "wb") as file:
+            file.writelines(content)
+        (self.top / path).chmod(0o644)
+
+    def run(self, words: list[str], stdin: Iterable[bytes] = (), stdout: IO[bytes] | None = None) -> bytes:
+        """Status 1 is no failure: it is how git says that nothing matched."""
+        settings = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_ATTR_NOSYSTEM": "1"}
+        account = {"user": self._uid, "group": self._uid, "extra_groups": []} if os.geteuid() == 0 else {}
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            process = subprocess.Popen(  # type: ignore[call-overload]
+                ["git", *words],
+                stdin=subprocess.PIPE,
+                stdout=stdout or output,
+                stderr=errors,
+                cwd=self.top,
+                env={"PATH": SYSTEM_PATH, "HOME": "/nonexistent", "LC_ALL": "C", **settings},
+                start_new_session=True,
+                **account,
+            )
+            with contextlib.suppress(BrokenPipeError), process:
+                process.stdin.writelines(stdin)
+            if process.wait() not in (0, 1):
+                errors.seek(0)
+                raise KeylessError(f"git {words[0]} failed: {printable(os.fsdecode(errors.read(500)).strip())}")
+            output.seek(0)
+            return output.read()
+
+
+@contextlib.contextmanager
+def repository() -> Iterator[Repository]:
+    if find_program("git") is None:
+        raise KeylessError("git is not installed. Run site.yml.")
+    taken = {account.pw_uid for account in pwd.getpwall()}
+    uid = min(set(_SPARE_UIDS) - taken)
+    # Not TMPDIR, which may lie where that uid cannot pass.
+    with tempfile.TemporaryDirectory(prefix="keyless-review-", dir="/var/tmp") as top:
+        if os.geteuid() == 0:
+            os.chown(top, uid, uid)
+        made = Repository(Path(top), uid)
+        made.run(["init", "--quiet", "--template="])
+        yield made

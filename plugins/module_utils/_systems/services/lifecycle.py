@@ -1,0 +1,84 @@
+"""Keep a service running with its present definition and files."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._base import files, roots, system
+from ..._base.commands import wait_until
+from ..._base.errors import KeylessError
+from ..._base.files import Entry
+from .launchd import Launchd
+from .rcd import Rcd
+from .spec import Manager, Service
+from .supervisor import Supervisor
+from .systemd import Systemd, systemd_is_running
+
+
+@dataclass(frozen=True)
+class Observed:
+    outdated: list[Entry]
+    pid: int | None
+    enabled: bool
+    started_with_present_files: bool
+
+    @property
+    def needs_restart(self) -> bool:
+        return bool(self.outdated) or self.pid is None or not self.enabled or not self.started_with_present_files
+
+
+def manager() -> Manager:
+    if system.NAME == "freebsd":
+        return Rcd()
+    if system.NAME == "macos":
+        return Launchd()
+    return Systemd() if systemd_is_running() else Supervisor()
+
+
+def observe(service: Service) -> Observed:
+    return Observed(
+        outdated=files.outdated(_entries(service)),
+        pid=manager().pid(service),
+        enabled=manager().is_enabled(service),
+        started_with_present_files=files.is_current(_receipt(service)),
+    )
+
+
+def restart(service: Service) -> int:
+    _receipt_path(service).unlink(missing_ok=True)
+    files.write_all(files.outdated(_entries(service)))
+    manager().restart(service)
+    wait_until(lambda: manager().pid(service), 15)
+    pid = manager().pid(service)
+    if pid is None:
+        raise KeylessError(f"{service.name} did not start. See {manager().log_hint(service)}.")
+    files.write(_receipt(service))
+    return pid
+
+
+def exists(service: Service) -> bool:
+    return service.script.exists() or manager().definition(service).path.exists()
+
+
+def remove(service: Service) -> None:
+    manager().remove(service)
+    for path in (_receipt_path(service), service.script):
+        path.unlink(missing_ok=True)
+
+
+def _entries(service: Service) -> list[Entry]:
+    return [service.script_entry(), manager().definition(service)]
+
+
+def _receipt_path(service: Service) -> Path:
+    return roots.STATE / "services" / service.name
+
+
+def _receipt(service: Service) -> Entry:
+    """A digest of the watched files at the last start. Unlike a handler, it outlives an interrupted run."""
+    digest = hashlib.sha256()
+    for path in service.watch:
+        digest.update(hashlib.sha256(path.read_bytes() if path.is_file() else b"").digest())
+    return Entry(_receipt_path(service), digest.hexdigest() + "\n", 0o600)

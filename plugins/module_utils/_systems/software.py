@@ -1,0 +1,41 @@
+"""Install what is missing: system packages, conda-forge environments and npm projects. It upgrades no package."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from .._base import files, roots, system
+from .._base.changes import Run
+from . import apt, runtimes
+from .macos import homebrew
+
+# srt needs Node 22.12 or later, which Debian 12 and 13 and Ubuntu 24.04 do not ship.
+NODE = {"node": ["nodejs ==22.22.3"]}
+_FOR_RUNTIMES = ("python3", "python3-venv", "ca-certificates")
+# These packages would start a daemon of their own.
+_UNITS = {"squid-openssl": "squid.service", "postgresql": "postgresql.service"}
+
+
+def install(
+    run: Run,
+    *,
+    packages: Sequence[str] = (),
+    formulae: Sequence[str] = (),
+    environments: Mapping[str, Sequence[str]] | None = None,
+    npm_projects: Mapping[str, Mapping[str, str]] | None = None,
+) -> None:
+    """A Mac gets `formulae` in place of Debian's `packages`. In both, `a|b` is satisfied by either."""
+    with files.locked(roots.RUN / "software.lock", unless=run.check_mode):
+        if system.NAME == "macos":
+            if (missing := homebrew.missing(formulae)) and run.does(f"install {', '.join(missing)}"):
+                homebrew.install(missing)
+        else:
+            missing = apt.missing([*(_FOR_RUNTIMES if environments else ()), *packages], apt.installed())
+            if missing and run.does(f"install {', '.join(missing)}"):
+                apt.install(missing, [unit for name, unit in _UNITS.items() if name in missing])
+        for prefix, specs in runtimes.incomplete(runtimes.RUNTIMES, environments or {}).items():
+            if run.does(f"install {prefix}"):
+                runtimes.install_conda(prefix, specs)
+        for prefix, project in runtimes.incomplete(roots.TOOLS, npm_projects or {}).items():
+            if run.does(f"install {prefix}"):
+                runtimes.install_npm(prefix, project)
