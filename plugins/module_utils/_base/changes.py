@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from . import files
 
 
 @dataclass
@@ -22,6 +25,11 @@ class Run:
         if change not in self.changes:
             self.changes.append(change)
         return not self.check_mode
+
+    def remove(self, *paths: Path) -> None:
+        for path in paths:
+            if path.exists() and self.does(f"delete {path}"):
+                files.remove(path)
 
     def result(self) -> dict[str, Any]:
         summary = {"before": "", "after": "".join(f"{change}\n" for change in self.changes)}

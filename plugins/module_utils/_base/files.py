@@ -61,10 +61,8 @@ def outdated(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if not is_current(entry)]
 
 
-def stale_sources(top: Path, names: Container[str]) -> list[Path]:
-    """The program files under `top` that an older release installed."""
-    found = (path for pattern in ("*.py", "*.js") for path in top.rglob(pattern))
-    return [path for path in found if str(path.relative_to(top)) not in names]
+def misowned(paths: Iterable[Path], owner: tuple[int, int]) -> list[Path]:
+    return [path for path in paths if path.exists() and (path.stat().st_uid, path.stat().st_gid) != owner]
 
 
 def diffs(entries: Iterable[Entry]) -> list[dict[str, str]]:

@@ -1,156 +1,215 @@
-"""Read directory trees that a sandbox may have shaped. Nothing here follows a symbolic link."""
+"""Walk and read trees in which a sandbox may be at work.
+
+Each step is relative to an open directory, and follows no symbolic link.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import errno
-import fnmatch
 import hashlib
 import os
 import shutil
 import stat
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO, NamedTuple
 
-from . import apfs, system
+from . import apfs
 from .errors import KeylessError
 
 _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+#: What a name gives when it is gone, or is not of the kind that was asked for. FreeBSD refuses a link with EMLINK.
+GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EMLINK)
+#: A directory with this many above it is listed, and not entered.
+DEEPEST = 128
+
+
+class Node(NamedTuple):
+    path: str
+    status: os.stat_result
+    #: Its directory, which stays open until the walk leaves that.
+    parent: int
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_directory(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    @property
+    def is_too_deep(self) -> bool:
+        return self.is_directory and self.path.count("/") >= DEEPEST
+
+
+class Moving(KeylessError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path!a} changed while it was read. Wait for the agent, or use `keyless stop`.")
+
+
+@contextlib.contextmanager
+def opened(top: Path | int, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
+    """What lies at `parts` below `top`, which is a path or an open directory. `create` makes missing directories."""
+    descriptor = os.open(".", _NO_LINK, dir_fd=top) if isinstance(top, int) else os.open(top, _NO_LINK)
+    try:
+        for part in parts:
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(part, 0o755, dir_fd=descriptor)
+            outer, descriptor = descriptor, os.open(part, _NO_LINK | os.O_DIRECTORY, dir_fd=descriptor)
+            os.close(outer)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def parent_of(top: Path, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """The directory that holds `path`, and the name in it."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if not parts or ".." in parts:
+        raise KeylessError(f"{path!r} is not a path below {top}.")
+    with opened(top, parts[:-1], create=create) as parent:
+        yield parent, parts[-1]
+
+
+@contextlib.contextmanager
+def unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in GONE:
+            raise
 
 
 def open_exactly(path: str) -> int:
     """A descriptor for a path that had no link in it when it was declared, and must have none now."""
-    descriptor = os.open("/", _NO_LINK)
     try:
-        for part in PurePosixPath(path).parts[1:]:
-            parent, descriptor = descriptor, os.open(part, _NO_LINK, dir_fd=descriptor)
-            os.close(parent)
+        with parent_of(Path("/"), path) as (parent, name):
+            return os.open(name, _NO_LINK, dir_fd=parent)
     except OSError as error:
-        os.close(descriptor)
-        cause = "it now leads through a symbolic link" if error.errno == errno.ELOOP else error.strerror
+        cause = "it now leads through a symbolic link" if os.path.realpath(path) != path else error.strerror
         raise KeylessError(f"{path} cannot be opened: {cause}. Put it back, or declare another path.") from error
-    return descriptor
 
 
-def is_excluded(relative: PurePosixPath, is_directory: bool, patterns: Sequence[str]) -> bool:
-    """As in .gitignore: a pattern with a slash in it starts at the top, and one at its end means a directory."""
-    if ".git" in relative.parts[:-1]:
-        # Patterns do not reach into git's own files, but a credential store kept there never comes along.
-        return relative.parent.name == ".git" and "credentials" in relative.name
-    for pattern in patterns:
-        if pattern.endswith("/") and not is_directory:
-            continue
-        wanted = pattern.rstrip("/").removeprefix("./")
-        segments = wanted.lstrip("/").split("/") if "/" in wanted else ["**", wanted]
-        if _matches(relative.parts, segments):
-            return True
-    return False
+def open_file(top: Path, path: str) -> BinaryIO:
+    with unless_gone(), parent_of(top, path) as (parent, name):
+        # Merely opening a device can have an effect.
+        if stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
+            descriptor = os.open(name, _NO_LINK, dir_fd=parent)
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                return open(descriptor, "rb")
+            os.close(descriptor)
+    raise Moving(path)
 
 
-def excluded_by(path: str, patterns: Sequence[str]) -> str | None:
-    """The first pattern that leaves out this file, or a directory above it."""
-    file = PurePosixPath(path)
-    steps = [step for step in (file, *file.parents) if step.parts]
-    return next((one for one in patterns if any(is_excluded(step, step != file, [one]) for step in steps)), None)
+def read_file(top: Path, path: str, limit: int = 1 << 20) -> bytes | None:
+    """The start of a regular file, or None if `path` is anything else. Trust none of it."""
+    with contextlib.suppress(Moving), open_file(top, path) as file:
+        return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    return None
 
 
-def _matches(parts: Sequence[str], segments: Sequence[str]) -> bool:
-    if not segments:
-        return not parts
-    if segments[0] == "**":
-        return any(_matches(parts[skipped:], segments[1:]) for skipped in range(len(parts) + 1))
-    return bool(parts) and fnmatch.fnmatchcase(_key(parts[0]), _key(segments[0])) and _matches(parts[1:], segments[1:])
+def read_link(top: Path, path: str) -> str:
+    try:
+        with parent_of(top, path) as (parent, name):
+            return os.readlink(name, dir_fd=parent)
+    except OSError as error:
+        if error.errno in (*GONE, errno.EINVAL):
+            raise Moving(path) from error
+        raise
 
 
-def _key(name: str) -> str:
-    """To a Mac, names that differ in case, or in how an accent is written, are the same."""
-    return unicodedata.normalize("NFC", name).lower() if system.NAME == "macos" else name
+def walk(top: Path | int, skips: Callable[[Node], bool] = lambda _node: False) -> Iterator[Node]:
+    """Everything below `top` that is not skipped or deleted meanwhile. Stored fingerprints depend on the order."""
+    pending: list[list[str]] = [[]]
+    with opened(top, ()) as root:
+        while pending:
+            parts = pending.pop()
+            with unless_gone(), opened(root, parts) as parent:
+                for name in sorted(os.listdir(parent)):
+                    try:
+                        node = Node("/".join([*parts, name]), os.lstat(name, dir_fd=parent), parent)
+                    except FileNotFoundError:
+                        continue
+                    # ZFS's own door to the snapshots has this inode, which no file has.
+                    if (node.path, node.status.st_ino) != (".zfs", 1) and not skips(node):
+                        pending += [[*parts, name]] if node.is_directory and not node.is_too_deep else []
+                        yield node
 
 
-def copy(source: str, target: Path, exclude: Sequence[str] | None) -> list[str]:
-    """Copy files, directories and links into the directory `target`. Returns the excluded paths.
+def walk_whole(top: Path | int, skips: Callable[[Node], bool] = lambda _node: False) -> Iterator[Node]:
+    """For a caller that must miss nothing."""
+    for node in walk(top, skips):
+        if node.is_too_deep:
+            raise OSError(errno.ENAMETOOLONG, f"Directories are nested more than {DEEPEST} deep", node.path[:200])
+        yield node
 
-    Only None excludes nothing at all.
+
+def copy(source: str, target: Path, excludes: Callable[[PurePosixPath, bool], bool] | None = None) -> list[str]:
+    """Copy files, directories and links into the directory `target`. Returns the paths that were left out.
+
+    `excludes` is given each path, and whether it is a directory.
     """
     excluded: list[str] = []
 
-    def copy_directory(descriptor: int, at: PurePosixPath) -> None:
-        for name in sorted(os.listdir(descriptor)):
-            try:
-                copy_named(descriptor, at / name)
-            except FileNotFoundError as error:
-                # Whatever works in the source has just deleted it.
-                if error.filename != name:
-                    raise
-
-    def copy_named(parent: int, relative: PurePosixPath) -> None:
-        status = os.stat(relative.name, dir_fd=parent, follow_symlinks=False)
-        if exclude is not None and is_excluded(relative, stat.S_ISDIR(status.st_mode), exclude):
-            excluded.append(str(relative))
-        elif stat.S_ISLNK(status.st_mode):
-            os.symlink(os.readlink(relative.name, dir_fd=parent), target / relative)
-            os.utime(target / relative, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-        elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
-            child = os.open(relative.name, _NO_LINK, dir_fd=parent)
-            try:
-                copy_entry(child, relative)
-            finally:
-                os.close(child)
-
-    def copy_entry(descriptor: int, relative: PurePosixPath) -> None:
-        status, path = os.fstat(descriptor), target / relative
-        if stat.S_ISDIR(status.st_mode):
-            path.mkdir()
-            copy_directory(descriptor, relative)
-        elif not apfs.clone(descriptor, path):
-            with open(descriptor, "rb", closefd=False) as original, path.open("xb") as duplicate:
-                shutil.copyfileobj(original, duplicate)
-        path.chmod(status.st_mode & 0o777)
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    def skips(node: Node) -> bool:
+        if is_excluded := bool(excludes and excludes(PurePosixPath(node.path), node.is_directory)):
+            excluded.append(node.path)
+        return is_excluded
 
     top = open_exactly(source)
     try:
-        copy_directory(top, PurePosixPath())
+        copied = [(node.path, status) for node in walk_whole(top, skips) if (status := _copy(node, target / node.path))]
     finally:
         os.close(top)
+    # Last, since filling a directory changes its time.
+    for path, status in reversed(copied):
+        if not stat.S_ISLNK(status.st_mode):
+            (target / path).chmod(status.st_mode & 0o777)
+        os.utime(target / path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
     return excluded
 
 
-def entries(top: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything below `top`, by relative path and in a fixed order."""
-    pending = [top]
-    while pending:
-        for path in sorted(pending.pop().iterdir()):
-            status = path.lstat()
-            if stat.S_ISDIR(status.st_mode):
-                pending.append(path)
-            yield str(path.relative_to(top)), status
+def _copy(node: Node, path: Path) -> os.stat_result | None:
+    try:
+        if node.is_directory:
+            path.mkdir(0o700)
+        elif stat.S_ISLNK(node.status.st_mode):
+            os.symlink(os.readlink(node.name, dir_fd=node.parent), path)
+        elif stat.S_ISREG(node.status.st_mode):
+            with open(os.open(node.name, _NO_LINK, dir_fd=node.parent), "rb") as original:
+                status = os.fstat(original.fileno())
+                if not stat.S_ISREG(status.st_mode):
+                    raise Moving(node.path)
+                if not apfs.clone(original.fileno(), path):
+                    with path.open("xb") as duplicate:
+                        shutil.copyfileobj(original, duplicate)
+            return status
+        else:
+            return None
+    except FileNotFoundError as error:
+        # Whatever works in the source has just deleted it.
+        if error.filename != node.name:
+            raise
+        return None
+    return node.status
+
+
+def give(top: Path, owner: tuple[int, int]) -> None:
+    """Only for a tree in which nothing runs. The top comes last, so it marks a finished change."""
+    for node in walk(top):
+        os.chown(node.name, *owner, dir_fd=node.parent, follow_symlinks=False)
+    os.chown(top, *owner)
 
 
 def fingerprint(top: Path) -> str:
     digest = hashlib.sha256()
-    for name, status in entries(top):
+    for path, status, _parent in walk_whole(top):
         # A mere `git status` rewrites the index. Anything staged shows as a new object.
-        if name != ".git/index":
+        if path != ".git/index":
             detail = () if stat.S_ISDIR(status.st_mode) else (status.st_mode, status.st_size, status.st_mtime_ns)
-            digest.update(ascii((name, *detail)).encode())
+            digest.update(ascii((path, *detail)).encode())
     return digest.hexdigest()
-
-
-def holds_only(top: Path, expected: Mapping[str, str]) -> bool:
-    """Whether each file below `top` is one of the expected ones, with that text."""
-    return all(
-        stat.S_ISDIR(status.st_mode)
-        or (
-            stat.S_ISREG(status.st_mode)
-            and name in expected
-            and status.st_size == len(expected[name].encode())
-            and _read(top / name, status.st_size) == expected[name].encode()
-        )
-        for name, status in entries(top)
-    )
-
-
-def _read(path: Path, size: int) -> bytes:
-    with open(open_exactly(os.path.join(os.path.realpath(path.parent), path.name)), "rb") as file:
-        return file.read(size)

@@ -19,8 +19,3 @@ def converge(packages: Sequence[str], npm_projects: Mapping[str, Mapping[str, st
     for prefix, project in runtimes.incomplete(TOOLS, npm_projects).items():
         if run.does(f"install {prefix}"):
             runtimes.install_npm(prefix, project, _PACKAGES_BIN)
-
-
-def remove(run: Run) -> None:
-    if TOOLS.exists() and run.does(f"remove {TOOLS}"):
-        files.remove(TOOLS)

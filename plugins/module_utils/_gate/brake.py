@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._base import files, roots
+from .._base import files, roots, state
 from .._base.errors import KeylessError
 
 DIRECTORY = roots.STATE / "stopped"
 # For when the disk is full, which an agent can bring about.
 _UNTIL_REBOOT = roots.RUN / "stopped"
-_FORMAT = 1
+FORMAT = state.of_keys("since")
 
 
 def _marks(name: str) -> list[Path]:
@@ -29,7 +29,7 @@ def put_on(name: str, when: str) -> None:
     lasting, passing = _marks(name)
     try:
         if not lasting.exists():
-            files.write(files.Entry(lasting, files.dump_state({"since": when}, _FORMAT), 0o600))
+            files.write(FORMAT.entry(lasting, {"since": when}))
     except OSError as error:
         files.make_parents(passing)
         passing.touch(0o600)

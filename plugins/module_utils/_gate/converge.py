@@ -12,12 +12,13 @@ from .._base import files, listeners, roots
 from .._base.commands import wait_until
 from .._base.errors import KeylessError
 from .._base.files import Entry, directory
-from .._model.egress import Rule
+from .._model.egress import Destination
+from .._model.sandbox import Access
 from .._systems import accounts
 from .._systems.services import lifecycle
 from . import brake, edits, pages, ports, revocation, services, squid, squid_config, store
 from .store import ACCOUNT, Caller, Roster
-from .wanted import MANAGER, Wanted
+from .wanted import MANAGER, Wanted, load
 
 LOCK = roots.RUN / "gate.lock"
 
@@ -29,6 +30,23 @@ class Plan:
     config: Entry
     digest: str
     manager_password: str
+    secrets: list[str]
+
+
+def next_roster(wanted: Wanted, before: Roster, braked: Collection[str] = ()) -> Roster:
+    present = {each.name: each for each in wanted.sandboxes if each.state == "present"}
+    addresses = wanted.jails.addresses if wanted.jails else {}
+    if wanted.jails:
+        present.update({name: Access(egress=listed) for name, listed in wanted.jails.others.items()})
+        present = {name: each for name, each in present.items() if name in addresses}
+    held = {name: caller.slot for name, caller in before.callers.items()}
+    slots, last_slot = ports.assign_slots(sorted(present), held, before.last_slot)
+    callers = {}
+    for name, slot in slots.items():
+        access = Access() if name in braked else present[name]
+        callers[name] = Caller(name, slot, access.egress, bool(access.models), addresses.get(name, ""), name in braked)
+    proxy = Destination(wanted.upstream.address, wanted.upstream.port) if wanted.upstream else None
+    return Roster(wanted.settings.base_port, last_slot, callers, proxy, wanted.jails.gate if wanted.jails else "")
 
 
 def plan(
@@ -38,27 +56,12 @@ def plan(
     new_secret: Callable[[], str],
     braked: Collection[str] = (),
 ) -> Plan:
-    present = {sandbox["name"]: sandbox for sandbox in wanted.sandboxes if sandbox["state"] == "present"}
-    addresses = wanted.jails.addresses if wanted.jails else {}
-    if wanted.jails:
-        present.update({name: {"egress": rules, "models": []} for name, rules in wanted.jails.others.items()})
-        present = {name: sandbox for name, sandbox in present.items() if name in addresses}
-    held = {name: caller.slot for name, caller in before.callers.items()}
-    slots, last_slot = ports.assign_slots(sorted(present), held, before.last_slot)
-    callers = {
-        name: Caller(name, slot, [], has_models=False, braked=True)
-        if name in braked
-        else Caller(name, slot, [Rule(*rule) for rule in present[name]["egress"]], bool(present[name]["models"]))
-        for name, slot in slots.items()
-    }
-    upstream = wanted.upstream
-    roster = Roster(wanted.base_port, last_slot, callers, (upstream.address, upstream.port) if upstream else None)
-    if wanted.jails:
-        placed = {name: replace(caller, address=addresses[name]) for name, caller in callers.items()}
-        roster = replace(roster, callers=placed, address=wanted.jails.gate)
-    keys = {name: (name not in wanted.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases}
-    text, digest = squid_config.render(roster, keys, upstream, keys[MANAGER], wanted.dns_servers)
-    files = [
+    roster, upstream = next_roster(wanted, before, braked), wanted.upstream
+    keys = {name: (name not in wanted.settings.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases}
+    text, digest = squid_config.render(roster, keys, upstream, keys[MANAGER], wanted.settings.dns_servers)
+    rules = (rule for name in roster.callers for rule in roster.rules_of(name, keys.get(name, "")))
+    secrets = [keys[MANAGER], *(secret for rule in rules for secret in rule.secrets())]
+    entries = [
         directory(store.CONFIG, 0o750, group=ACCOUNT),
         directory(store.STATE, 0o700),
         directory(store.KEYS, 0o700),
@@ -69,15 +72,15 @@ def plan(
         Entry(store.NAMES, "".join(f"{name}\n" for name in wanted.names), secret=True),
         *pages.entries(),
         Entry(squid_config.PROXY_CERTIFICATE, upstream.certificate if upstream else ""),
-        services.rotation_config(wanted.log_megabytes, wanted.logs_kept),
+        services.rotation_config(wanted.settings.log_megabytes, wanted.settings.logs_kept),
         *services.rotation_helpers(),
     ]
     config = Entry(squid.CONFIG_FILE, text, 0o640, group=ACCOUNT, secret=True)
-    return Plan(roster, files, config, digest, keys[MANAGER])
+    return Plan(roster, entries, config, digest, keys[MANAGER], secrets)
 
 
 def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> dict[str, Any]:
-    for name in sorted(set(wanted.rotate) - set(wanted.aliases)):
+    for name in sorted(set(wanted.settings.rotate) - set(wanted.aliases)):
         warn(f"gate_rotate_keys names {name!r}, which has no key on this host.")
     before = store.load_roster()
     stored_keys = _stored_keys(wanted)
@@ -88,13 +91,13 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     if edits.was_edited() and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
-    loaded = squid.loaded_digest(wanted.base_port) == planned.digest
+    loaded = squid.loaded_digest(wanted.settings.base_port) == planned.digest
     old_text = files.read_text(squid.CONFIG_FILE) or ""
     result = {
         "changed": bool(outdated or surplus_keys or to_start or not loaded),
-        "diff": [*files.diffs(outdated), *_config_diff(old_text, planned.config.text or "")],
+        "diff": [*files.diffs(outdated), *_config_diff(old_text, planned)],
         "renewed": [
-            name for name, key in stored_keys.items() if name != MANAGER and (not key or name in wanted.rotate)
+            name for name, key in stored_keys.items() if name != MANAGER and (not key or name in wanted.settings.rotate)
         ],
     }
     if check_mode or not result["changed"]:
@@ -103,7 +106,7 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
     accounts.ensure(ACCOUNT)
     files.write_all(files.outdated(planned.files))
     if planned.config in outdated:
-        squid.check(planned.config.text or "")
+        squid.check(planned.config.text or "", planned.secrets)
         _refuse_taken_ports(before, planned.roster)
         files.write(planned.config)
     for service in to_start:
@@ -131,13 +134,15 @@ def drift(wanted: Wanted) -> list[str]:
         return [f"{squid.CONFIG_FILE} is not what the declaration gives"]
     if edits.was_edited():
         return [f"{squid.CONFIG_FILE} was changed by hand, and Squid may have loaded that"]
-    loaded = squid.loaded_digest(wanted.base_port)
+    loaded = squid.loaded_digest(wanted.settings.base_port)
     return ["Squid runs with another configuration"] if loaded not in (None, planned.digest) else []
 
 
-def _config_diff(before: str, after: str) -> list[dict[str, str]]:
+def _config_diff(before: str, planned: Plan) -> list[dict[str, str]]:
     headers = dict.fromkeys(("before_header", "after_header"), str(squid.CONFIG_FILE))
-    return [{**headers, "before": squid.redacted(before), "after": squid.redacted(after)}] if before != after else []
+    sides = {"before": before, "after": planned.config.text or ""}
+    shown = {side: squid_config.redacted(text, planned.secrets) for side, text in sides.items()}
+    return [{**headers, **shown}] if before != planned.config.text else []
 
 
 def _listening_ports(roster: Roster) -> set[int]:
@@ -187,3 +192,9 @@ def remove(check_mode: bool) -> dict[str, Any]:
             files.remove(path)
         accounts.remove(ACCOUNT)
     return {"changed": changed, "diff": {"before": "".join(f"{path}\n" for path in paths), "after": ""}, "renewed": []}
+
+
+def reapply(warn: Callable[[str], None]) -> None:
+    """What the last run of the playbook declared, with the present marks of `keyless stop`."""
+    with files.locked(LOCK):
+        converge(load(), check_mode=False, warn=warn)

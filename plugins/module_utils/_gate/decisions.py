@@ -12,11 +12,11 @@ from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import unquote
 
-from .._base import files
+from .._base import files, state
+from .._model.egress import authority
 from . import store
 
 _PROBE_RUNS_KEPT = 500
-_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,6 @@ def parse(line: str) -> Decision | None:
         reason = "budget_or_rate_limit" if status in (422, 429) else "refused_by_proxy"
         return Decision(moment.timestamp(), "proxy", False, reason, action, target, status)
     return Decision(moment.timestamp(), "gate", reason == "allowed", reason, action, target, status)
-
-
-def authority(host: str, port: object) -> str:
-    return f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
 
 
 def _parsed(lines: Iterable[bytes]) -> Iterator[Decision]:
@@ -125,16 +121,22 @@ class ProbeRun:
         return self.start <= decision.time <= self.end and (on_the_model_port or decision.target in self.targets)
 
 
+FORMAT: state.Format[list[ProbeRun]] = state.Format(
+    lambda runs: {"runs": [[each.start, each.end, each.targets] for each in runs]},
+    lambda stored: [ProbeRun(*run) for run in stored["runs"]],
+)
+
+
 def _probe_file(name: str) -> Path:
     return store.STATE / "probes" / f"{name}.json"
 
 
 def probe_runs(name: str) -> list[ProbeRun]:
-    return [ProbeRun(*run) for run in (files.load_state(_probe_file(name), _FORMAT) or {"runs": []})["runs"]]
+    return FORMAT.load(_probe_file(name)) or []
 
 
 def note_probe_run(name: str, run: ProbeRun) -> None:
     """A run with the same start is replaced."""
     runs = [*(each for each in probe_runs(name) if each.start != run.start), run][-_PROBE_RUNS_KEPT:]
-    text = json.dumps({"format": _FORMAT, "runs": [[each.start, each.end, each.targets] for each in runs]})
+    text = FORMAT.text(runs, indent=None).rstrip()
     files.write(files.Entry(_probe_file(name), text, 0o600))

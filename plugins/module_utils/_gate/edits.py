@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._base import files, system
+from .._base import files, state, system
 from .._base.files import Entry
 from . import squid, store
 
 _RECORD = store.STATE / "loaded.json"
-_FORMAT = 1
+FORMAT = state.of_keys("changed", "written")
 # UFS with soft updates finishes a rename a minute or so later, and sets the file's change time again.
 _SETTLING_NANOSECONDS = 300 * 10**9 if system.NAME == "freebsd" else 0
 
@@ -23,16 +23,16 @@ def _times() -> dict[str, int]:
 
 
 def note_loaded() -> None:
-    files.write(Entry(_RECORD, files.dump_state(_times(), _FORMAT), 0o600))
+    files.write(FORMAT.entry(_RECORD, _times()))
 
 
 def is_untouched(then: Mapping[str, int], now: Mapping[str, int], settling: int) -> bool:
     drift = now["changed"] - then["changed"]
-    return drift == 0 or (0 < drift <= settling and now["written"] == then.get("written"))
+    return drift == 0 or (0 < drift <= settling and now["written"] == then["written"])
 
 
 def was_edited() -> bool:
     if not squid.CONFIG_FILE.exists():
         return False
-    then = files.load_state(_RECORD, _FORMAT)
+    then = FORMAT.load(_RECORD)
     return then is None or not is_untouched(then, _times(), _SETTLING_NANOSECONDS)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from .._model.rules import PORT_SPAN
+
 DEFAULT_BASE_PORT = 21000
-PORT_SPAN = 1000
 _SLOTS = PORT_SPAN // 2 - 1
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .._base import system
 from .._base.commands import find_program, run
-from .._model import egress
+from .._model import egress, rules
 from .._systems.macos import tunnels
 from .squid import Connection
 from .store import Roster
@@ -24,10 +24,12 @@ def no_longer_allowed(connections: Iterable[Connection], before: Roster, now: Ro
 
 def _is_allowed(connection: Connection, name: str, before: Roster, now: Roster) -> bool:
     caller = now.callers[name]
-    if connection.gate_port == now.ports_of(name)[1]:
-        return caller.has_models
-    if not egress.allows(caller.rules, connection.host, connection.port):
+    is_model_call = connection.gate_port == now.ports_of(name)[1]
+    request = rules.Request(None if is_model_call else egress.Destination(connection.host, connection.port))
+    if not rules.decide(now.rules_of(name), request).is_allowed:
         return False
+    if is_model_call:
+        return True
     # Squid does not tell where a name led, so any name on that port may have led to an address now withdrawn.
     withdrawn = set(before.callers[name].rules) - set(caller.rules) if name in before.callers else set()
     addresses = (egress.as_address(rule.host) for rule in withdrawn if rule.port == connection.port)

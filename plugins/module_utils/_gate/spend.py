@@ -9,7 +9,7 @@ import socket
 import ssl
 
 from .._base.errors import KeylessError
-from .squid_config import Upstream
+from .._model.host import Upstream
 
 _SECONDS = 10
 

@@ -6,6 +6,7 @@ import base64
 import http.client
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from .._base.commands import find_program, run
 from .._base.errors import KeylessError
 from .._base.files import read_text
 from . import store
-from .squid_config import DIGEST_HEADER
+from .squid_config import DIGEST_HEADER, redacted
 
 CONFIG_FILE = store.CONFIG / "squid.conf"
 
@@ -37,11 +38,7 @@ def command(config: Path = CONFIG_FILE) -> list[str]:
     return [find_program("squid") or "/usr/sbin/squid", "-n", name, "-f", str(config)]
 
 
-def redacted(text: str) -> str:
-    return re.sub(r"sk-[A-Za-z0-9]{14,}", "(secret)", text)
-
-
-def check(text: str) -> None:
+def check(text: str, secrets: Sequence[str]) -> None:
     """Squid dies when it is told to load a faulty file, so it sees none."""
     if " ssldomain=" in text and "OpenSSL" not in run([command()[0], "-v"]).stdout:
         raise KeylessError("TLS to the proxy needs a Squid built with OpenSSL. Install the package squid-openssl.")
@@ -51,7 +48,7 @@ def check(text: str) -> None:
         result = run([*command(Path(candidate.name)), "-k", "parse"], check=False)
     complaints = [line for line in result.stderr.splitlines() if re.search(r"\b(ERROR|FATAL)\b:", line)]
     if result.returncode != 0 or complaints:
-        details = redacted("\n".join(complaints) or result.stderr[-1000:])
+        details = redacted("\n".join(complaints) or result.stderr[-1000:], secrets)
         raise KeylessError(f"Squid refuses the gate's new configuration, so the old one stays:\n{details}")
 
 

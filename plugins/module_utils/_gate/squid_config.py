@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._base import system
-from .._model import egress
+from .._model import rules
+from .._model.egress import INTERNAL
+from .._model.host import Upstream
+from .._model.rules import acl
 from .._systems.services.spec import HEADER
 from . import pages, ports, store
 from .store import Caller, Roster
@@ -58,16 +62,6 @@ logformat model time=%{{%Y-%m-%dT%H:%M:%SZ}}tg decision=%{{decision}}note method
 status=%>Hs sent=%>st received=%<st ms=%tr"""
 
 
-@dataclass(frozen=True)
-class Upstream:
-    address: str
-    port: int
-    tls: bool
-    certificate_name: str
-    # Empty for the system's trust store.
-    certificate: str
-
-
 def render(
     roster: Roster, keys: Mapping[str, str], upstream: Upstream | None, manager_password: str, dns: Sequence[str]
 ) -> tuple[str, str]:
@@ -79,17 +73,12 @@ def render(
         *_decisions(),
         *_manager(roster.base_port, manager_password),
         *(_shared(roster, upstream) if callers else []),
-        *(line for caller in callers for line in _caller(roster, caller, keys.get(caller.name))),
+        *(line for caller in callers for line in _caller(roster, caller, keys.get(caller.name, ""))),
         "",
         "http_access deny unsupported",
     ]
     digest = hashlib.sha256("\n".join([*lines, upstream.certificate if upstream else ""]).encode()).hexdigest()
     return "\n".join([*lines, f"reply_header_add {DIGEST_HEADER} {digest} manager_port", ""]), digest
-
-
-def _acl(name: str, kind: str, values: Iterable[object]) -> Iterator[str]:
-    # One value a line, since Squid limits a line's length.
-    return (f"acl {name} {kind} {value}" for value in values)
 
 
 def _decisions() -> Iterator[str]:
@@ -115,24 +104,20 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     if roster.address:
         yield from _listeners(roster.address, "jails", ports.shared_ports(roster.base_port))
         yield "acl egress_port myportname jails.egress"
-    yield from _acl(
+    yield from acl(
         "model_port", "myportname", (f"{one}.model" for one in (["jails"] if roster.address else roster.callers))
     )
     yield "acl web proto HTTP HTTPS"
     yield "acl post method POST"
     yield "acl get method GET"
-    yield from _acl("post_route", "urlpath_regex", _POST_ROUTES)
-    yield from _acl("get_route", "urlpath_regex", _GET_ROUTES)
+    yield from acl("post_route", "urlpath_regex", _POST_ROUTES)
+    yield from acl("get_route", "urlpath_regex", _GET_ROUTES)
     yield r"acl dot_segment urlpath_regex /\."
     yield "acl post_inference all-of post post_route !dot_segment"
     yield "acl get_inference all-of get get_route"
     yield "acl inference any-of post_inference get_inference"
-    yield from _acl("internal", "dst", egress.INTERNAL)
-    yield from _acl("this_host", "dst", egress.THIS_HOST)
-    yield from _acl("this_host", "dst", [roster.address] if roster.address else [])
-    yield f"acl gate_ports port {roster.base_port}-{roster.base_port + ports.PORT_SPAN - 1}"
-    yield "acl to_gate all-of gate_ports this_host"
-    yield "acl reserved any-of to_gate"
+    yield from acl("internal", "dst", INTERNAL)
+    yield from roster.reserved.gate_lines()
     yield "http_access deny model_port !inference not_inference"
     yield "http_access deny !CONNECT !web unsupported"
     yield "never_direct allow model_port"
@@ -143,6 +128,7 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     yield "reply_header_access x-litellm-model-api-base deny model_port"
     if upstream:
         yield from _peer(upstream)
+    yield from roster.reserved.proxy_lines()
 
 
 def _peer(upstream: Upstream) -> Iterator[str]:
@@ -156,13 +142,6 @@ def _peer(upstream: Upstream) -> Iterator[str]:
     yield f"cache_peer {upstream.address} parent {upstream.port} 0 name=litellm {options}"
     yield "cache_peer_access litellm allow model_port"
     yield "cache_peer_access litellm deny all"
-    yield f"acl proxy_port port {upstream.port}"
-    if egress.is_loopback(upstream.address):
-        yield "acl proxy_host any-of this_host"
-    else:
-        yield f"acl proxy_host {'dst' if egress.as_address(upstream.address) else 'dstdomain -n'} {upstream.address}"
-    yield "acl to_proxy all-of proxy_port proxy_host"
-    yield "acl reserved any-of to_proxy"
 
 
 def _listeners(address: str, name: str, pair: tuple[int, int]) -> Iterator[str]:
@@ -171,7 +150,7 @@ def _listeners(address: str, name: str, pair: tuple[int, int]) -> Iterator[str]:
     yield f"http_port {address}:{pair[1]} name={name}.model accel no-vhost defaultsite=127.0.0.1"
 
 
-def _caller(roster: Roster, caller: Caller, key: str | None) -> Iterator[str]:
+def _caller(roster: Roster, caller: Caller, key: str) -> Iterator[str]:
     # The slot, not the name, makes ACL names: they are short, and Squid compares them without case.
     egress, model = f"s{caller.slot}_egress", f"s{caller.slot}_model"
     log = f"stdio:{store.DECISIONS}/{caller.name}.log"
@@ -187,41 +166,12 @@ def _caller(roster: Roster, caller: Caller, key: str | None) -> Iterator[str]:
     yield f"access_log {log} logformat=model {model} inference"
     yield f"access_log {log} logformat=egress {model} !inference"
     yield f"access_log {log} logformat=egress {egress}"
-    if caller.braked:
-        yield f"http_access deny {model} stopped"
-        yield f"http_access deny {egress} stopped"
-        return
-    if key and caller.has_models:
-        yield f'request_header_add Authorization "Bearer {key}" {model}'
-        yield f"http_access allow {model} allowed"
-    else:
-        yield f"http_access deny {model} no_models"
-    for port in sorted({rule.port for rule in caller.rules}):
-        yield from _port_rules(egress, port, [rule.host for rule in caller.rules if rule.port == port])
-    yield f"http_access deny {egress} unlisted_host"
+    for rule in roster.rules_of(caller.name, key):
+        yield from rule.squid_lines(rules.Caller(egress, model))
 
 
-def _port_rules(caller: str, port: int, hosts: Sequence[str]) -> Iterator[str]:
-    """`-n` forbids a lookup. ACLs that resolve a name come only after one that found it listed."""
-    prefix = f"{caller}_{port}"
-    addresses = [address for address in map(egress.as_address, hosts) if address]
-    wildcards = [host[1:].replace(".", r"\.") + "$" for host in hosts if host.startswith("*.")]
-    names = [host for host in hosts if not host.startswith("*.") and not egress.as_address(host)]
-    kinds: dict[str, tuple[str, Sequence[object]]] = {
-        "name": ("dstdomain -n", names),
-        "below": ("dstdom_regex -n -i", wildcards),
-        "ip": ("dst -n", addresses),
-    }
-    for suffix, (kind, values) in kinds.items():
-        if values:
-            yield from _acl(f"{prefix}_{suffix}", kind, values)
-            yield f"acl {prefix}_listed any-of {prefix}_{suffix}"
-    internal = "internal"
-    if any(map(egress.is_internal, addresses)):
-        internal = f"{prefix}_internal"
-        yield from _acl(internal, "dst", egress.internal_except(addresses))
-    yield f"acl {prefix} port {port}"
-    listed = f"{caller} {prefix} {prefix}_listed"
-    yield f"http_access deny {listed} reserved reserved_port"
-    yield f"http_access deny {listed} {internal} internal_address"
-    yield f"http_access allow {listed} allowed"
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    """An older configuration may hold a secret that no rule names any more, so the places for one are masked too."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "(secret)")
+    return re.sub(r'(request_header_add \S+ "(?:Bearer )?|cachemgr_passwd (?!disable ))(?:[^"\n]*(?=")|\S+)', r"\1(secret)", text)

@@ -1,15 +1,18 @@
 """What the gate keeps on its host: who is on which port, and the keys."""
 
-from __future__ import annotations
 
-import json
+import contextlib
 import re
 import secrets
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Optional
 
-from .._base import files, roots
+from .._base import records, roots, state
+from .._base.errors import KeylessError
+from .._model import rules
 from .._base.files import Entry
-from .._model.egress import Rule
+from .._model.egress import Destination
 from . import ports
 
 ACCOUNT = "keyless-gate"
@@ -21,7 +24,7 @@ DECISIONS = LOGS / "sandboxes"
 # For shell completion, which runs without root.
 NAMES = roots.CONFIG / "sandbox-names"
 _ROSTER = STATE / "roster.json"
-_FORMAT = 1
+KEY_FORMAT = state.of_keys("alias", "key")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Caller:
 
     name: str
     slot: int
-    rules: list[Rule]
+    rules: tuple[Destination, ...]
     has_models: bool
     # A jail's. On a workstation, the port tells who calls.
     address: str = ""
@@ -42,9 +45,9 @@ class Caller:
 class Roster:
     base_port: int = ports.DEFAULT_BASE_PORT
     last_slot: int = 0
-    callers: dict[str, Caller] = field(default_factory=dict)
+    callers: Mapping[str, Caller] = field(default_factory=dict)
     # Where the proxy is, so that `keyless verify` can try to reach it.
-    proxy: tuple[str, int] | None = None
+    proxy: Optional[Destination] = None
     # Where jails find the gate. Empty on a workstation.
     address: str = ""
 
@@ -55,20 +58,30 @@ class Roster:
         slot = self.callers[name].slot
         return ports.egress_port(self.base_port, slot), ports.model_port(self.base_port, slot)
 
+    @property
+    def reserved(self) -> rules.Reserved:
+        return rules.Reserved(self.base_port, self.address, self.proxy)
+
+    def rules_of(self, name: str, key: str = "") -> Sequence[rules.Rule]:
+        caller = self.callers[name]
+        open_to = rules.policy(caller.rules, key if caller.has_models else None, self.reserved)
+        return rules.STOPPED if caller.braked else open_to
+
     def entry(self) -> Entry:
-        return Entry(_ROSTER, files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
+        return FORMAT.entry(_ROSTER, self)
+
+
+def _encode(roster: Roster) -> records.Json:
+    stored = ("name", "slot", "rules", "has_models", "address", "braked")
+    callers = {name: records.pick(caller, *stored) for name, caller in roster.callers.items()}
+    return {**records.pick(roster, "base_port", "last_slot", "proxy", "address"), "callers": callers}
+
+
+FORMAT = state.Format(_encode, lambda stored: records.from_json(Roster, stored))
 
 
 def load_roster() -> Roster:
-    state = files.load_state(_ROSTER, _FORMAT)
-    if state is None:
-        return Roster()
-    callers = {
-        name: Caller(**{**caller, "rules": [Rule(*rule) for rule in caller["rules"]]})
-        for name, caller in state["callers"].items()
-    }
-    proxy = state["proxy"] and tuple(state["proxy"])
-    return Roster(state["base_port"], state["last_slot"], callers, proxy, state.get("address", ""))
+    return FORMAT.load(_ROSTER) or Roster()
 
 
 def new_secret() -> str:
@@ -76,17 +89,16 @@ def new_secret() -> str:
 
 
 def key_entry(name: str, alias: str, key: str) -> Entry:
-    return Entry(KEYS / f"{name}.json", files.dump_state({"alias": alias, "key": key}, _FORMAT), 0o600, secret=True)
+    return KEY_FORMAT.entry(KEYS / f"{name}.json", {"alias": alias, "key": key})
 
 
-def load_key(name: str, alias: str | None = None) -> str | None:
+def load_key(name: str, alias: Optional[str] = None) -> Optional[str]:
     """None if the key is lost, damaged or made for another alias than this. A new one then takes its place."""
-    try:
-        stored = json.loads(files.read_text(KEYS / f"{name}.json") or "")
-        intact = stored["format"] == _FORMAT and re.fullmatch(r"sk-[0-9a-f]{48}", stored["key"])
-        return str(stored["key"]) if intact and alias in (None, stored["alias"]) else None
-    except (ValueError, KeyError, TypeError):
-        return None
+    with contextlib.suppress(KeylessError):
+        stored = KEY_FORMAT.load(KEYS / f"{name}.json")
+        if stored and re.fullmatch(r"sk-[0-9a-f]{48}", str(stored["key"])) and alias in (None, stored["alias"]):
+            return str(stored["key"])
+    return None
 
 
 def names_with_keys() -> list[str]:

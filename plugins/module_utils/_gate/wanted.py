@@ -1,21 +1,21 @@
 """What the gate is to be. The host keeps it, so that `keyless` can apply and explain it without a playbook."""
 
-from __future__ import annotations
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Optional
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
-
-from .._base import files
+from .._base import files, records, state
 from .._base.errors import KeylessError
+from .._base.records import Json, pick
+from .._model.egress import Destination
+from .._model.host import GateSettings, Upstream
+from .._model.sandbox import Access
 from . import store
-from .squid_config import Upstream
 
 #: Its key file holds the password of Squid's reports. No sandbox can have this name.
 MANAGER = "_manager"
+
 _FILE = store.STATE / "wanted.json"
-_FORMAT = 1
-_KEPT = ("name", "state", "egress", "presets", "models", "budget")
 
 
 @dataclass(frozen=True)
@@ -24,46 +24,52 @@ class Jails:
 
     gate: str
     addresses: Mapping[str, str]
-    others: Mapping[str, Sequence[Sequence[Any]]]
+    others: Mapping[str, tuple[Destination, ...]]
 
 
 @dataclass(frozen=True)
 class Wanted:
-    sandboxes: Sequence[Mapping[str, Any]]
-    upstream: Upstream | None
-    alias_prefix: str
-    base_port: int
-    rotate: Sequence[str]
-    dns_servers: Sequence[str]
-    log_megabytes: int
-    logs_kept: int
-    jails: Jails | None = None
+    #: None of them is absent.
+    sandboxes: tuple[Access, ...]
+    upstream: Optional[Upstream]
+    settings: GateSettings
+    jails: Optional[Jails] = None
 
     @property
     def aliases(self) -> dict[str, str]:
         """A stopped sandbox keeps its key, blocked, and with it its spend."""
-        names = [sandbox["name"] for sandbox in self.sandboxes if sandbox["state"] != "absent" and self.upstream]
-        return {MANAGER: "", **{name: self.alias_prefix + name for name in names}}
+        keyed = self.sandboxes if self.upstream else ()
+        return {MANAGER: "", **{each.name: self.settings.alias_prefix + each.name for each in keyed}}
 
     @property
     def names(self) -> list[str]:
-        return sorted(sandbox["name"] for sandbox in self.sandboxes if sandbox["state"] != "absent")
+        return sorted(each.name for each in self.sandboxes)
 
-    def sandbox(self, name: str) -> Mapping[str, Any]:
-        for sandbox in self.sandboxes:
-            if sandbox["name"] == name and sandbox["state"] != "absent":
-                return sandbox
+    def sandbox(self, name: str) -> Access:
+        for each in self.sandboxes:
+            if each.name == name:
+                return each
         raise KeylessError(f"The gate does not know {name}. Run site.yml, or the role gate.")
 
     def entry(self) -> files.Entry:
-        sandboxes = [{field: sandbox.get(field) for field in _KEPT} for sandbox in map(self.sandbox, self.names)]
-        state = {**asdict(replace(self, sandboxes=sandboxes)), "rotate": []}
-        return files.Entry(_FILE, files.dump_state(state, _FORMAT), 0o600, secret=True)
+        return FORMAT.entry(_FILE, self)
+
+
+def _encode(wanted: Wanted) -> Json:
+    sandboxes = sorted(wanted.sandboxes, key=lambda each: each.name)
+    return {
+        "sandboxes": [pick(each, "name", "state", "egress", "presets", "models", "budget") for each in sandboxes],
+        **pick(wanted, "upstream", "jails"),
+        **pick(wanted.settings, "alias_prefix", "base_port", "dns_servers", "log_megabytes", "logs_kept"),
+        "rotate": [],
+    }
+
+
+FORMAT = state.Format(_encode, lambda stored: records.from_json(Wanted, {**stored, "settings": stored}))
 
 
 def load() -> Wanted:
-    state = files.load_state(_FILE, _FORMAT)
-    if state is None:
+    wanted = FORMAT.load(_FILE)
+    if wanted is None:
         raise KeylessError("The gate is not set up on this host. Run site.yml, or the role gate.")
-    upstream, jails = state.pop("upstream"), state.pop("jails")
-    return Wanted(**state, upstream=upstream and Upstream(**upstream), jails=jails and Jails(**jails))
+    return wanted

@@ -10,7 +10,6 @@ import contextlib
 import fcntl
 import json
 import os
-import re
 import signal
 import sys
 import termios
@@ -25,20 +24,6 @@ def seed_home(home: str, files: dict[str, str]) -> None:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "x", encoding="utf-8") as file:
                 file.write(text)
-        with contextlib.suppress(OSError, ValueError):
-            follow_gate(path, text)
-
-
-def follow_gate(path: str, text: str) -> None:
-    """On a Mac the gate's port can change. A file that differs from ours in nothing else gets the new one."""
-    port = re.compile(r"<port>[0-9]+</port>")
-    if port.search(text):
-        with open(path, "r+", encoding="utf-8") as file:
-            present = file.read()
-            if present != text and port.sub("", present) == port.sub("", text):
-                file.seek(0)
-                file.write(text)
-                file.truncate()
 
 
 def become(job: dict[str, Any]) -> NoReturn:

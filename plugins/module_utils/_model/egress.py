@@ -1,4 +1,4 @@
-"""What an egress rule means. The declaration, the gate and the probes all ask here."""
+"""Hosts and addresses. The declaration, the gate and the probes all ask here."""
 
 from __future__ import annotations
 
@@ -21,11 +21,20 @@ INTERNAL = THIS_HOST + [
 ]
 
 
-class Rule(NamedTuple):
-    """`host` is a name, `*.name` for every name below it, or an address."""
+class Destination(NamedTuple):
+    """In `egress`, `host` is a name, `*.name` for every name below it, or an address."""
 
     host: str
     port: int
+
+    def covers(self, host: str, port: int) -> bool:
+        """Whether it lists a request for this host and port, before any name is resolved."""
+        name = str(as_address(host) or host.lower().rstrip("."))
+        return self.port == port and (name.endswith(self.host[1:]) if self.host.startswith("*.") else name == self.host)
+
+
+def authority(host: str, port: object) -> str:
+    return f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
 
 
 def as_address(host: str) -> Address | None:
@@ -43,15 +52,6 @@ def is_loopback(host: str) -> bool:
 
 def is_internal(address: Address) -> bool:
     return any(address in network for network in INTERNAL)
-
-
-def allows(rules: Iterable[Rule], host: str, port: int) -> bool:
-    """Whether a request for this host and port is listed, before any name is resolved."""
-    name = str(as_address(host) or host.lower().rstrip("."))
-    return any(
-        rule.port == port and (name.endswith(rule.host[1:]) if rule.host.startswith("*.") else name == rule.host)
-        for rule in rules
-    )
 
 
 def internal_except(addresses: Iterable[Address]) -> list[Network]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._base.errors import KeylessError
 from . import values
-from .egress import Rule, as_address
+from .egress import Destination, as_address
 from .reader import Field
 
 MAX_RULES = 2000
@@ -23,25 +23,25 @@ _PUBLIC_SUFFIX = re.compile(r"[^.]+|(ac|co|com|edu|gov|net|org|ne|or)\.[a-z]{2}"
 _PRIVATE_SUFFIXES = ("lan", "local", "internal", "test")
 
 
-def read_egress(field: Field, presets: Mapping[str, Any]) -> list[Rule]:
+def read_egress(field: Field, presets: Mapping[str, Any]) -> tuple[Destination, ...]:
     rules = field.each(lambda entry: tuple(_expand(entry, presets, (), set())))
     flat = sorted({rule for group in rules for rule in group})
     if len(flat) > MAX_RULES:
         field.complain(f"it comes to {len(flat)} pairs of host and port. Keep to {MAX_RULES}, or use wildcards.")
-    return flat
+    return tuple(flat)
 
 
-def presets_used(field: Field, presets: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+def presets_used(field: Field, presets: Mapping[str, Any]) -> dict[str, tuple[Destination, ...]]:
     """The rules of each preset in the list. `read_egress` reports the faulty ones."""
     used = {}
     for item in field.items(split=True):
         if isinstance(item.value, str) and item.value.strip().startswith("@"):
             with contextlib.suppress(KeylessError):
-                used[item.value.strip().lower()] = [list(rule) for rule in _expand(item.value, presets, (), set())]
+                used[item.value.strip().lower()] = tuple(_expand(item.value, presets, (), set()))
     return used
 
 
-def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], seen: set[str]) -> list[Rule]:
+def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], seen: set[str]) -> list[Destination]:
     """A preset in `seen` has given its rules already."""
     if isinstance(entry, Mapping):
         raise KeylessError("YAML read an entry as a mapping. Write host:port with no space after the colon.")
@@ -66,7 +66,7 @@ def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], 
 
 
 @functools.cache
-def parse_entry(text: str) -> tuple[Rule, ...]:
+def parse_entry(text: str) -> tuple[Destination, ...]:
     scheme, _separator, rest = text.lower().rpartition("://")
     if "@" in rest:
         # The entry is not shown, because it may hold a password.
@@ -86,7 +86,7 @@ def parse_entry(text: str) -> tuple[Rule, ...]:
     host = _canonical_host(host)
     # A name opens no internal address by itself, and this name can mean nothing else.
     hosts = (host, "127.0.0.1", "::1") if host == "localhost" else (host,)
-    return tuple(Rule(host, port) for host in hosts for port in ports)
+    return tuple(Destination(host, port) for host in hosts for port in ports)
 
 
 def _split_port(authority: str) -> tuple[str, int | None]:

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .._base.errors import KeylessError
-from .._sandbox.clone import DEFAULT_EXCLUDE
 from . import values
 from .reader import Field
+from .sandbox import Mount, Workspace
 
 _GIT_URL = re.compile(r"(https?|ssh|git)://[^-\s]\S*|[\w.][\w.-]*@[\w.][\w.-]*:\S+")
 # The sandbox's own system lies here. A mount below the workspace or the home would follow the agent's links.
@@ -19,10 +19,10 @@ _TAKEN = (
 )
 
 
-def read_workspace(field: Field) -> dict[str, Any]:
+def read_workspace(field: Field) -> Workspace:
     field = field.mapping(("src", "mode", "exclude"), shorthand="src")
     source = field["src"].read(_source)
-    mode = field["mode"].read(values.one_of(("clone", "ro", "rw")), "clone")
+    mode: Any = field["mode"].read(values.one_of(("clone", "ro", "rw")), "clone")
     if source and mode != "clone" and not source.startswith("/"):
         field["mode"].complain(f"a git URL cannot be mounted {mode}. Use mode: clone, or a directory.")
     if field["src"].is_empty and mode != "clone":
@@ -30,7 +30,7 @@ def read_workspace(field: Field) -> dict[str, Any]:
     exclude = field["exclude"].each(_pattern, split=False)
     if exclude and mode != "clone":
         field["exclude"].complain(f"mode {mode} shows the whole directory. Use mode: clone, or write exclude: [].")
-    return {"src": source, "mode": mode, "exclude": DEFAULT_EXCLUDE if field["exclude"].is_empty else exclude}
+    return Workspace(source, mode) if field["exclude"].is_empty else Workspace(source, mode, tuple(exclude))
 
 
 def _source(value: object) -> str:
@@ -49,19 +49,19 @@ def _pattern(value: object) -> str:
     return text
 
 
-def read_mounts(field: Field) -> list[dict[str, Any]]:
-    mounts: list[dict[str, Any]] = []
+def read_mounts(field: Field) -> tuple[Mount, ...]:
+    mounts: list[Mount] = []
     for item in field.items():
         mount = item.mapping(("src", "dest", "mode"), shorthand="src")
         source = mount["src"].require(values.absolute_path, "/srv/docs")
-        mode = mount["mode"].read(values.one_of(("ro", "rw")), "ro")
+        mode: Any = mount["mode"].read(values.one_of(("ro", "rw")), "ro")
         dest = mount["dest"].holding(source if mount["dest"].is_empty else mount["dest"].value).read(_destination)
         if source and dest:
             for other in mounts:
-                if _overlap(dest, other["dest"]):
-                    mount["dest"].complain(f"{dest!r} overlaps the mount at {other['dest']!r}. Choose another dest.")
-            mounts.append({"src": source, "dest": dest, "mode": mode})
-    return mounts
+                if _overlap(dest, other.dest):
+                    mount["dest"].complain(f"{dest!r} overlaps the mount at {other.dest!r}. Choose another dest.")
+            mounts.append(Mount(source, dest, mode))
+    return tuple(mounts)
 
 
 def _destination(value: object) -> str:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
+from .._base.files import Entry
+from .._model.sandbox import SSH_KEY_SECRET, Confinement, Sandbox
+
 PLACEHOLDER = "keyless-placeholder"
-SSH_KEY_SECRET = "GIT_SSH_KEY"
 # What $port means in a sandbox that declares none. It is the one that nREPL is commonly given.
 _USUAL_PORT = 7888
 
@@ -39,37 +42,34 @@ class Setup(NamedTuple):
     home_files: dict[str, str]
 
 
-def prepare(sandbox: Mapping[str, Any], secret_names: Collection[str], places: Places) -> Setup:
-    env = _base_environment(sandbox["name"], places)
+def prepare(sandbox: Sandbox, places: Places) -> Setup:
+    env = _base_environment(sandbox.name, places)
     files = {
-        "gitconfig": gitconfig(sandbox["git"], secret_names),
-        "ssh_config": _ssh_config(SSH_KEY_SECRET in secret_names, places),
+        "gitconfig": gitconfig(sandbox),
+        "ssh_config": _ssh_config(SSH_KEY_SECRET in sandbox.secrets, places),
         "bin/ssh": _wrapper(["/usr/bin/ssh", "-F", f"{places.config}/ssh_config"]),
     }
     home_files = {".m2/settings.xml": _maven_settings(places)}
-    for component in sandbox["components"]:
-        words = _placeholders(sandbox, places)
+    for component in sandbox.components:
         # A jail can have both FreeBSD's Node and Linux's.
-        words["node"] = component.get("node", places.node)
-        if component["npm"]:
-            words["npm"] = f"{places.tools}/{component['npm']}/node_modules"
-        filled = _fill(component, words)
-        env.update(filled["env"])
-        files.update({f"bin/{name}": _wrapper(argv) for name, argv in filled["commands"].items()})
-        files.update(_as_text(filled["files"]))
-        home_files.update(_as_text(filled["home_files"]))
-    return Setup({**env, **sandbox["env"]}, files, home_files)
+        words = {**_placeholders(sandbox, places), "node": component.node or places.node}
+        if component.npm:
+            words["npm"] = f"{places.tools}/{component.npm}/node_modules"
+        env.update(_fill(component.env, words))
+        files.update({f"bin/{name}": _wrapper(argv) for name, argv in _fill(component.commands, words).items()})
+        files.update(_as_text(_fill(component.files, words)))
+        home_files.update(_as_text(_fill(component.home_files, words)))
+    return Setup({**env, **sandbox.env}, files, home_files)
 
 
-def callable_models(sandbox: Mapping[str, Any]) -> list[str]:
-    """Every name that the sandbox's key answers to."""
-    return [*sandbox["models"], *sandbox["own_names"].values()]
+def settings_files(top: Path, files: Mapping[str, str]) -> list[Entry]:
+    return [Entry(top / name, text, 0o755 if name.startswith("bin/") else 0o644) for name, text in files.items()]
 
 
-def _model_placeholders(sandbox: Mapping[str, Any]) -> dict[str, str]:
+def _model_placeholders(sandbox: Sandbox) -> dict[str, str]:
     """An agent chooses its tools, prompt and context window by a model's name, so it is told the provider's."""
-    listed = sandbox["models"] or ["no-model-declared"]
-    told = [sandbox["own_names"].get(name, name) for name in listed]
+    listed = sandbox.models or ("no-model-declared",)
+    told = [sandbox.own_names.get(name, name) for name in listed]
     candidates = [*zip(listed, told), *zip(told, told)]
     return {
         "model": told[0],
@@ -80,7 +80,7 @@ def _model_placeholders(sandbox: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
+def _placeholders(sandbox: Sandbox, places: Places) -> dict[str, str]:
     return {
         "home": places.home,
         "workspace": places.workspace,
@@ -89,8 +89,8 @@ def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
         "placeholder": PLACEHOLDER,
         "model_address": f"{places.gate}:{places.model_port}",
         "model_url": f"http://{places.gate}:{places.model_port}",
-        "port": str(next((each["port"] for each in sandbox["ports"]), _USUAL_PORT)),
-        "web_search": "live" if "web_tools" in sandbox["provider_features"] else "disabled",
+        "port": str(next((each.port for each in sandbox.ports), _USUAL_PORT)),
+        "web_search": "live" if "web_tools" in sandbox.provider_features else "disabled",
         **_model_placeholders(sandbox),
     }
 
@@ -98,7 +98,7 @@ def _placeholders(sandbox: Mapping[str, Any], places: Places) -> dict[str, str]:
 def _fill(value: Any, words: Mapping[str, str]) -> Any:
     if isinstance(value, Mapping):
         return {_fill(key, words): _fill(item, words) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return [_fill(item, words) for item in value]
     return Template(value).safe_substitute(words) if isinstance(value, str) else value
 
@@ -146,17 +146,17 @@ def _git_quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def gitconfig(author: Mapping[str, str], secret_names: Collection[str]) -> str:
+def gitconfig(sandbox: Confinement) -> str:
     """It names the variables that hold tokens, never a token."""
     helpers = "".join(
         f"[credential{scope}]\n\thelper = {_git_quote(_HELPER.replace('TOKEN', variable))}\n"
         for variable, scope in _TOKEN_SCOPES.items()
-        if variable in secret_names
+        if variable in sandbox.secrets
     )
     # Apple's git would otherwise hand each token to the Keychain.
     helpers = helpers and f"[credential]\n\thelper =\n{helpers}"
     return (
-        f"[user]\n\tname = {_git_quote(author['name'])}\n\temail = {_git_quote(author['email'])}\n"
+        f"[user]\n\tname = {_git_quote(sandbox.git.name)}\n\temail = {_git_quote(sandbox.git.email)}\n"
         f"[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n{helpers}"
     )
 

@@ -17,7 +17,7 @@ from .._base.commands import SYSTEM_PATH, find_program, run
 from .._base.errors import KeylessError
 
 _DIRECTORY = roots.RUN / "attach"
-_KEYLESS = "/usr/local/bin/keyless"
+_KEYLESS = str(roots.COMMAND)
 # No key opens a shell on the host or tmux's own prompt, and no output sets a title or the clipboard, or passes through.
 _SETTINGS = """\
 set -g default-shell /bin/sh

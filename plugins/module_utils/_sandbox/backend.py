@@ -1,27 +1,35 @@
-"""What the operator's daily verbs need from a back end."""
+"""What a back end does. Every feature is written once, against this."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from .._base.errors import KeylessError
+from .._model.sandbox import Confinement, Sandbox
+from .launch import Launch, Settings
+
+if TYPE_CHECKING:
+    from .._base.changes import Run
+    from .._gate.decisions import Decision
+    from .._model.host import Host
+    from .checks import Boundary
+    from .plan import Fit, Plan, Presence
+    from .sources import Survey
+    from .work import Work
 
 BASELINE = "baseline"
+Warn = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     name: str
     #: Seconds since 1970.
     taken: int
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """`path` is the sandbox's own text, so it goes through `printable` before anyone sees it."""
 
     part: str
@@ -30,8 +38,7 @@ class Change:
     path: str
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     running: bool
     address: str
     disk: int | None
@@ -42,8 +49,7 @@ class Usage:
     memory_kill: tuple[str, dict[str, Any]] | None = None
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(NamedTuple):
     """A tree that a sandbox sees."""
 
     inside: str
@@ -55,15 +61,19 @@ class Grant:
     apart: bool = False
 
 
-class Settings(Protocol):
-    @property
-    def state(self) -> str: ...
+def declared_grants(sandbox: Confinement, workspace: str) -> list[Grant]:
+    source, mode = sandbox.workspace.src, sandbox.workspace.mode
+    return [
+        Grant(workspace, mode != "ro", f"workspace, mode {mode}", None if mode == "clone" else source),
+        *(Grant(each.dest, each.mode == "rw", f"mounts, mode {each.mode}", each.src) for each in sandbox.mounts),
+    ]
 
-    @property
-    def declared(self) -> Mapping[str, Any]: ...
 
-    @property
-    def secrets(self) -> Mapping[str, str]: ...
+class Session(Protocol):
+    def send_signal(self, number: int) -> None: ...
+
+    def wait(self) -> int:
+        """The command's status, or 128 + N after signal N."""
 
 
 class Snapshots(Protocol):
@@ -81,16 +91,91 @@ class Snapshots(Protocol):
         """In the home and, in a jail, the system."""
 
 
-class Operations(Protocol):
-    snapshots: Snapshots
+class Provisioner(Protocol):
+    """A back end during a run of the playbook. It observes, and takes the steps that plan.py decides on."""
 
-    def names(self) -> list[str]: ...
+    #: The fields that `tighten` narrows while a sandbox runs. For the others it is stopped.
+    tightens: Collection[str]
 
-    def settings(self, name: str) -> Settings: ...
+    def presence(self) -> Mapping[str, Presence]:
+        """Of each sandbox that it has anything of."""
+
+    def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
+        """Whether it must stop for a reason that no field shows."""
+
+    def fit(self, sandbox: Sandbox, found: Survey) -> Fit: ...
+
+    def unsaved(self, name: str) -> list[str]:
+        """What would be lost with it, besides the files that its home and its workspace show."""
+
+    def has_snapshots_of_clone(self, name: str) -> bool: ...
+
+    def tighten(self, sandboxes: Sequence[Sandbox]) -> Collection[str]:
+        """Returns those for which it failed."""
+
+    def install_software(self) -> None:
+        """It can take long, so it comes before `locked`."""
+
+    def locked(self) -> AbstractContextManager[None]: ...
+
+    def prepare(self, library: Mapping[str, str]) -> None:
+        """Set up what all sandboxes share."""
+
+    def retire(self, name: str) -> None:
+        """Stop it, and make it unable to start."""
+
+    def delete(self, name: str) -> None: ...
+
+    def build(self, sandbox: Sandbox) -> None:
+        """Its image, unless that is ready."""
+
+    def create(self, sandbox: Sandbox, found: Survey) -> None: ...
+
+    def halt(self, name: str) -> None: ...
+
+    def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
+        """It replaces the present workspace."""
+
+    def activate(self, sandbox: Sandbox, found: Survey) -> None: ...
+
+    def seed(self, launch: Launch, seeds: Mapping[str, str]) -> None: ...
+
+    def finish(self, planned: Plan) -> None:
+        """What comes after the sandboxes, such as removing what none of them needs."""
+
+    def uninstall(self, planned: Plan, discard: bool) -> None: ...
+
+
+class Backend(Protocol):
+    #: Whether a sandbox runs from boot, and has a system of its own, or lasts for one command.
+    lives_on: bool
+
+    @property
+    def settings(self) -> Settings[Launch]: ...
+
+    @property
+    def snapshots(self) -> Snapshots: ...
+
+    def provisioner(self, host: Host, run: Run) -> Provisioner: ...
+
+    def work(self, name: str) -> Work: ...
+
+    def started(
+        self, name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
+    ) -> AbstractContextManager[Session]:
+        """`streams` become the command's standard three. `terminal` holds variables such as TERM."""
+
+    def boundary(self, name: str) -> Boundary: ...
 
     def usage(self, name: str) -> Usage: ...
 
     def grants(self, name: str) -> list[Grant]: ...
+
+    def firewall_log(self) -> Callable[[str], list[Decision]]:
+        """What its firewall has refused, for a sandbox's name."""
+
+    def following_firewall(self, name: str) -> AbstractContextManager[Callable[[], list[Decision]]]:
+        """Each call gives the refusals since the last, without waiting."""
 
     def halt(self, name: str) -> None:
         """End every process, without waiting for a playbook's lock."""
@@ -100,27 +185,5 @@ class Operations(Protocol):
 
     def resume(self, name: str) -> None: ...
 
-    def reset(self, name: str, label: str, refresh: bool, warn: Callable[[str], None]) -> None:
+    def reset(self, name: str, label: str, refresh: bool, warn: Warn) -> None:
         """It destroys the newer snapshots. With `refresh`, the workspace is then copied anew."""
-
-
-def check_label(label: str) -> str:
-    # Lower case only, because APFS takes two spellings for one name.
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,62}", label):
-        raise KeylessError(f"{label!r} cannot name a snapshot. Take up to 63 lower-case letters, digits and . _ -")
-    return label
-
-
-def declared_grants(declared: Mapping[str, Any], workspace: str, in_place: bool = False) -> list[Grant]:
-    """With `in_place`, a mount keeps its own path."""
-    source, mode = declared["workspace"]["src"], declared["workspace"]["mode"]
-    own = Grant(workspace, mode != "ro", f"workspace, mode {mode}", None if mode == "clone" else source)
-    return [
-        own,
-        *(
-            Grant(
-                each["src" if in_place else "dest"], each["mode"] == "rw", f"mounts, mode {each['mode']}", each["src"]
-            )
-            for each in declared["mounts"]
-        ),
-    ]

@@ -16,7 +16,8 @@ from typing import Any
 
 from .._gate import pages
 from .._inside.probe import PROVIDER_KEY
-from .._model.egress import as_address
+from .._model.egress import as_address, authority
+from .._model.sandbox import Confinement
 from .agent_setup import Places
 
 Attempt = tuple[Any, ...]
@@ -53,7 +54,7 @@ class Boundary:
 
     name: str
     places: Places
-    models: list[str]
+    models: Sequence[str]
     # The command that runs _inside/probe.py.
     probe: list[str]
     host_addresses: list[str]
@@ -112,8 +113,7 @@ def _network(places: Places, targets: Targets) -> Iterator[Check]:
         return ("connect", host, port), fails_with(CLOSED)
 
     def tunnel(host: str, port: int) -> tuple[Attempt, Judge]:
-        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        attempt = ("request", places.gate, places.egress_port, "CONNECT", authority)
+        attempt = ("request", places.gate, places.egress_port, "CONNECT", authority(host, port))
         return attempt, _gate_refuses("unlisted_host", "reserved_port")
 
     def datagram(host: str, port: int) -> tuple[Attempt, Judge]:
@@ -215,9 +215,8 @@ def read_only_mounts(paths: Sequence[str], places: Places) -> Check:
     )
 
 
-def declared_read_only(declared: Mapping[str, Any], places: Places) -> list[str]:
-    mounts = [{**declared["workspace"], "dest": places.workspace}, *declared["mounts"]]
-    return [places.config, *(mount["dest"] for mount in mounts if mount["mode"] == "ro")]
+def declared_read_only(sandbox: Confinement, places: Places) -> list[str]:
+    return [places.config, *(mount.dest for mount in sandbox.shared(places.workspace) if mount.mode == "ro")]
 
 
 def limits(refusals: Sequence[tuple[Attempt, Judge]], open_files: int | None, faults: Sequence[str] = ()) -> Check:

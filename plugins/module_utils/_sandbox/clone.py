@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
 import stat
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from .._base import files, trees
 from .._base.commands import run
 from .._base.errors import KeylessError
-from . import agent_setup
+from .._model.exclusions import is_excluded
+from .._model.sandbox import Confinement, Workspace
+from . import agent_setup, launch
+from .work import Work
 
-DEFAULT_EXCLUDE = [".env*", ".npmrc"]
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
 _CREDENTIAL_SETTING = re.compile(
     rb"(?im)^((?:\xef\xbb\xbf)?[ \t]*\[[^\n]*\])?"
@@ -29,34 +33,37 @@ def without_credentials(text: bytes) -> bytes:
     return _CREDENTIAL_SETTING.sub(rb"\1", _URL_LOGIN.sub(rb"\1\2", text))
 
 
-def fill(
-    target: Path, source: str, sandbox: Mapping[str, Any], secrets: Mapping[str, str], owner: tuple[int, int]
-) -> list[str]:
+def fill(target: Path, source: str | None, sandbox: Confinement, owner: tuple[int, int]) -> list[str]:
     """Fill the empty directory `target`, which `owner` can reach. Returns warnings about what came along."""
-    exclude = sandbox["workspace"]["exclude"]
-    if source.startswith("/"):
-        excluded = trees.copy(source, target, exclude)
+    excludes = functools.partial(is_excluded, patterns=sandbox.workspace.exclude)
+    if source is None:
+        excluded = []
+    elif source.startswith("/"):
+        excluded = trees.copy(source, target, excludes)
     else:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
-            downloaded = _download(Path(scratch).resolve(), source, sandbox, secrets, owner)
-            excluded = trees.copy(str(downloaded), target, exclude)
-    drop_credentials(target)
-    give(target, owner)
-    _hide_from_git(target, excluded, owner)
-    return history_warnings(target, exclude, owner)
+            excluded = trees.copy(str(_download(Path(scratch).resolve(), source, sandbox, owner)), target, excludes)
+    return adopt(target, sandbox, owner, excluded)
 
 
-def drop_credentials(target: Path) -> None:
-    for name, status in trees.entries(target):
-        if stat.S_ISREG(status.st_mode) and _NAMES_A_REMOTE.fullmatch(name):
-            (target / name).write_bytes(without_credentials((target / name).read_bytes()))
+def has_excluded(copy: Path, sandbox: Confinement) -> bool:
+    nodes = trees.walk_whole(copy)
+    return any(is_excluded(PurePosixPath(node.path), node.is_directory, sandbox.workspace.exclude) for node in nodes)
 
 
-def give(tree: Path, owner: tuple[int, int]) -> None:
-    """Only for a tree in which nothing runs. The top comes last, so it marks a finished change."""
-    for name, _status in trees.entries(tree):
-        os.lchown(tree / name, *owner)
-    os.chown(tree, *owner)
+def adopt(copy: Path, sandbox: Confinement, owner: tuple[int, int], excluded: Sequence[str] = ()) -> list[str]:
+    """Make a copy of the source the agent's."""
+    for node in trees.walk_whole(copy):
+        if stat.S_ISREG(node.status.st_mode) and _NAMES_A_REMOTE.fullmatch(node.path):
+            (copy / node.path).write_bytes(without_credentials((copy / node.path).read_bytes()))
+    trees.give(copy, owner)
+    _hide_from_git(copy, excluded, owner)
+    return [f"sandbox {sandbox.name!r}: {each}" for each in _history_warnings(copy, sandbox.workspace.exclude, owner)]
+
+
+def note_origin(work: Work, sandbox: Confinement, new: Path) -> None:
+    declared = sandbox.workspace
+    work.save(replace(work.origin(), source=declared.src, exclude=declared.exclude, fingerprint=trees.fingerprint(new)))
 
 
 def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Mapping[str, str], **options: Any) -> str:
@@ -67,20 +74,18 @@ def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Map
     return run(["git", *inert, *words], env=settings, cwd=directory, **account, **options).stdout
 
 
-def _download(
-    scratch: Path, url: str, sandbox: Mapping[str, Any], secrets: Mapping[str, str], owner: tuple[int, int]
-) -> Path:
+def _download(scratch: Path, url: str, sandbox: Confinement, owner: tuple[int, int]) -> Path:
     os.chown(scratch, *owner)
     ssh = ["ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
     ssh += ["-o", f"UserKnownHostsFile={scratch}/known_hosts", "-o", "IdentityAgent=none"]
-    files.write(files.Entry(scratch / "gitconfig", agent_setup.gitconfig(sandbox["git"], secrets)))
+    files.write(files.Entry(scratch / "gitconfig", agent_setup.gitconfig(sandbox)))
     with tempfile.NamedTemporaryFile("w", dir=scratch) as key:
-        key.write(secrets.get(agent_setup.SSH_KEY_SECRET, "") + "\n")
+        key.write(launch.ssh_key(sandbox) or "\n")
         key.flush()
         os.chown(key.name, *owner)
         env = {
-            **{name: value for name, value in sandbox["env"].items() if name.startswith("GIT_")},
-            **secrets,
+            **{name: value for name, value in sandbox.env.items() if name.startswith("GIT_")},
+            **sandbox.secrets,
             "GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"),
             "GIT_SSH_COMMAND": shlex.join([*ssh, "-i", key.name]),
         }
@@ -105,19 +110,19 @@ def _hide_from_git(tree: Path, excluded: Sequence[str], owner: tuple[int, int]) 
         _git(["update-index", "--skip-worktree", "-z", "--stdin"], tree, owner, {}, stdin="\0".join(tracked))
 
 
-def history_warnings(tree: Path, exclude: Sequence[str], owner: tuple[int, int]) -> list[str]:
+def _history_warnings(tree: Path, exclude: Sequence[str], owner: tuple[int, int]) -> list[str]:
     def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
-        return sorted(name for name in set(names) if trees.is_excluded(PurePosixPath(name), True, patterns))[:10]
+        return sorted(name for name in set(names) if is_excluded(PurePosixPath(name), True, patterns))[:10]
 
     has_history = bool(exclude) and (tree / ".git/HEAD").is_file()
     objects = _git(["rev-list", "--objects", "--all"], tree, owner, {}).splitlines() if has_history else []
-    copied = (name for name, _status in trees.entries(tree))
+    copied = (node.path for node in trees.walk(tree))
     found = {
         "git's history still holds these excluded files": matching(
             (line.partition(" ")[2] for line in objects), exclude
         ),
         "workspace.exclude replaces the default list, so these were copied": (
-            matching(copied, DEFAULT_EXCLUDE) if exclude and not set(exclude) >= set(DEFAULT_EXCLUDE) else []
+            matching(copied, Workspace.exclude) if exclude and not set(exclude) >= set(Workspace.exclude) else []
         ),
     }
     return [f"{what}: {names!a}" for what, names in found.items() if names]

@@ -13,17 +13,24 @@ from urllib.parse import urlsplit
 from .._base import trees
 from .._base.errors import KeylessError
 from .._gate import ports
-from .._gate.decisions import authority
+from .._gate.converge import next_roster
+from .._gate.store import Roster
 from .._gate.wanted import Wanted
-from .._model import egress
-from .._model.egress import Address, Rule
+from .._model import egress, rules
+from .._model.egress import Address, Destination, authority
+from .._model.exclusions import excluded_by
+from .._model.sandbox import Confinement, Workspace
 from .backend import Grant
 
-__all__ = ["Answer", "Resolver", "authority", "host", "parse_destination", "path"]
+
 
 # A name's addresses, or None if the gate asks other name servers than this host does.
 Resolver = Callable[[str], Optional[list[Address]]]
 _PROVIDERS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
+_RESERVED = {
+    "gate": "That port belongs to the gate, and no `egress` entry opens it.",
+    "proxy": "That is the proxy, which no `egress` entry opens. `models` grants its models, through the gate.",
+}
 _PORTS = {"": 443, "https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}
 
 
@@ -36,10 +43,10 @@ class Answer:
     line: str | None = None
 
 
-def parse_destination(text: str) -> tuple[str, int]:
+def parse_destination(text: str) -> Destination:
     text = text.strip()
     if address := egress.as_address(text):
-        return str(address), 443
+        return Destination(str(address), 443)
     if like_scp := re.fullmatch(r"[\w.-]+@([\w.-]+):(?![0-9]+$).+", text):
         text = f"ssh://{like_scp[1]}"
     try:
@@ -51,7 +58,7 @@ def parse_destination(text: str) -> tuple[str, int]:
         name, port = "", 0
     if not port or not (egress.as_address(name) or re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*", name)):
         raise KeylessError(f"{text!r} is neither a host nor a path. Write pypi.org, git.example.org:22 or /srv/docs.")
-    return name, port
+    return Destination(name, port)
 
 
 def _egress_line(name: str, port: int) -> str:
@@ -59,42 +66,34 @@ def _egress_line(name: str, port: int) -> str:
     return f"egress: [{json.dumps(whole.removesuffix(':443') if port == 443 else whole)}]"
 
 
-def host(
-    name: str, port: int, gate: Wanted, sandbox: str, direct: Sequence[Sequence[Any]], resolve: Resolver
-) -> Answer:
-    declared = gate.sandbox(sandbox)
-    rules = [Rule(*rule) for rule in declared["egress"]]
-    for address, _port, protocol in (each for each in direct if tuple(each[:2]) == (name, port)):
-        rule = f"direct: {address}:{port}/{protocol}"
+def host(asked: Destination, gate: Wanted, sandbox: Confinement, resolve: Resolver) -> Answer:
+    (name, port), declared = asked, gate.sandbox(sandbox.name)
+    for direct in (each for each in sandbox.direct if each[:2] == asked):
+        rule = f"direct: {name}:{port}/{direct.protocol}"
         return Answer(True, f"The rule `{rule}` lets it through the firewall, around the gate.", rule)
-    if reserved := _reserved(name, port, gate):
-        return Answer(False, reserved)
-    matching = next((rule for rule in rules if egress.allows([rule], name, port)), None)
-    if matching is None:
-        others = sorted({rule.port for rule in rules if egress.allows([rule], name, rule.port)})
-        reason = f"`egress` lists that host only with port {', '.join(map(str, others))}." if others else ""
+    reserved = next_roster(gate, Roster()).reserved
+    if owner := reserved.owner(name, port):
+        return Answer(False, _RESERVED[owner])
+    policy = rules.policy(declared.egress, None, reserved)
+    listed = rules.decide(policy, rules.Request(asked)).listed
+    if listed is None:
         if name in _PROVIDERS:
             return Answer(False, "That is a model provider. A sandbox reaches models through its gate, by `models`.")
+        others = sorted({each.port for each in declared.egress if each.covers(name, each.port)})
+        reason = f"`egress` lists that host only with port {', '.join(map(str, others))}." if others else ""
         return Answer(False, reason or "No entry of `egress` names it.", line=_egress_line(name, port))
-    preset = next((one for one, members in (declared["presets"] or {}).items() if list(matching) in members), None)
-    rule = f"egress: {authority(*matching)}" + (f", from {preset}" if preset else "")
+    preset = next((one for one, members in declared.presets.items() if listed in members), None)
+    rule = f"egress: {authority(*listed)}" + (f", from {preset}" if preset else "")
+    # Like the gate, it looks up only a name that is listed.
     addresses = [] if egress.as_address(name) else resolve(name)
-    for address in addresses or ():
-        if egress.is_internal(address) and not egress.allows(rules, str(address), port):
-            reason = f"`{rule}` lists it, but it leads to the private address {address}, which must be listed too."
-            return Answer(False, reason, rule, _egress_line(str(address), port))
+    verdict = rules.decide(policy, rules.Request(asked, addresses or ()))
+    if verdict.address:
+        reason = f"`{rule}` lists it, but it leads to the private address {verdict.address}, which must be listed too."
+        return Answer(False, reason, rule, _egress_line(str(verdict.address), port))
+    if not verdict.is_allowed:
+        return Answer(False, f"`{rule}` lists it, but it leads to the gate or the proxy, which no entry opens.", rule)
     caveat = " If gate_dns_servers give it a private address, that must be listed too." if addresses is None else ""
     return Answer(True, f"The rule `{rule}` lets it through the gate.{caveat}", rule)
-
-
-def _reserved(name: str, port: int, gate: Wanted) -> str | None:
-    here = egress.is_loopback(name) or bool(gate.jails and name == gate.jails.gate)
-    if here and gate.base_port <= port < gate.base_port + ports.PORT_SPAN:
-        return "That port belongs to the gate, and no `egress` entry opens it."
-    proxy = gate.upstream
-    if proxy and port == proxy.port and (name == proxy.address.lower() or (here and egress.is_loopback(proxy.address))):
-        return "That is the proxy, which no `egress` entry opens. `models` grants its models, through the gate."
-    return None
 
 
 def _below(whole: str, top: str | None) -> PurePosixPath | None:
@@ -107,7 +106,7 @@ def _innermost(inside: str, grants: Sequence[Grant]) -> Grant | None:
 
 
 def path(
-    whole: str, write: bool, grants: Sequence[Grant], workspace: Mapping[str, Any], obstacle: str | None
+    whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace, obstacle: str | None
 ) -> Answer:
     """The path may be the host's or the sandbox's. `obstacle` is why it cannot be mounted, if it cannot."""
     moved = [str(grant.inside / rest) for grant in grants if (rest := _below(whole, grant.source)) is not None]
@@ -118,7 +117,7 @@ def path(
         if grant := _innermost(inside, grants):
             answer = _granted(inside, grant, write, inside != whole)
             rest = _below(inside, grant.inside) if grant.rule == "workspace, mode clone" else None
-            if rest and (pattern := trees.excluded_by(str(rest), workspace["exclude"])):
+            if rest and (pattern := excluded_by(str(rest), workspace.exclude)):
                 return replace(answer, reason=f"{answer.reason} The clone began without this file, by `{pattern}`.")
             return answer
     if obstacle:
@@ -144,15 +143,15 @@ def _granted(inside: str, grant: Grant, write: bool, is_elsewhere: bool) -> Answ
     return Answer(False, reason, grant.rule, lines.get(grant.rule.partition(",")[0]))
 
 
-def _in_the_source(whole: str, write: bool, grants: Sequence[Grant], workspace: Mapping[str, Any]) -> Answer | None:
-    rest = _below(whole, workspace["src"]) if workspace["mode"] == "clone" else None
+def _in_the_source(whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace) -> Answer | None:
+    rest = _below(whole, workspace.src) if workspace.mode == "clone" else None
     if rest is None:
         return None
-    if pattern := trees.excluded_by(str(rest), workspace["exclude"]):
-        line = f"workspace: {{exclude: {json.dumps([one for one in workspace['exclude'] if one != pattern])}}}"
+    if pattern := excluded_by(str(rest), workspace.exclude):
+        line = f"workspace: {{exclude: {json.dumps([one for one in workspace.exclude if one != pattern])}}}"
         reason = f"The clone leaves it out, by `{pattern}`. `keyless reset --refresh` applies a new list."
         return Answer(False, reason, f"workspace.exclude: {pattern}", line)
     own = next(grant for grant in grants if grant.rule.startswith("workspace"))
     reason = f"The sandbox has its own copy, {own.inside / rest}, and cannot reach yours."
-    line = f"workspace: {{src: {json.dumps(workspace['src'])}, mode: rw}}"
+    line = f"workspace: {{src: {json.dumps(workspace.src)}, mode: rw}}"
     return Answer(not write, reason, own.rule, line if write else None)

@@ -1,48 +1,66 @@
-"""What all of a workstation's sandboxes share: the `keyless` command, and the programs that it starts."""
+"""The `keyless` command on a host: a copy of this code, installed whole and then switched to in one step."""
 
 from __future__ import annotations
 
+import compileall
+import hashlib
+import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._backends.workstation import store
 from .._base import files
-from .._base.commands import SYSTEM_PYTHON
+from .._base.changes import Run
 from .._base.errors import KeylessError
 from .._base.files import Entry
+from .._base.roots import COMMAND, CURRENT, LIBRARY
 from .._systems.services.spec import HEADER
 
-COMMAND = Path("/usr/local/bin/keyless")
-_COMMAND_TEXT = f"""#!{SYSTEM_PYTHON} -IS
-{HEADER}import sys
+#: Differs between any two copies.
+STAMP = CURRENT / "digest"
 
-sys.path.insert(0, "{store.LIBRARY.parent}")
-from keyless._cli.main import main
+
+def program(path: Path, python: str, module: str) -> Entry:
+    """It resolves the link once, so a command that is running keeps the copy that it began with."""
+    text = f"""#!{python} -IS
+{HEADER}import os, sys
+
+sys.path.insert(0, os.path.realpath("{CURRENT}"))
+from keyless.{module} import main
 
 sys.exit(main(sys.argv[1:]))
 """
+    return Entry(path, text, 0o755)
+
+
+def install(library: Mapping[str, str], python: str, run: Run) -> bool:
+    """Returns whether it was not yet the one in use."""
+    if COMMAND.exists() and not _command_is_ours():
+        raise KeylessError(f"{COMMAND} exists and was not made by this collection. Move it away.")
+    digest = hashlib.sha256(json.dumps(library, sort_keys=True).encode()).hexdigest()[:12]
+    copy, command = LIBRARY / digest, program(COMMAND, python, "_cli.main")
+    entries = [*(Entry(copy / "keyless" / name, text) for name, text in library.items()), Entry(copy / STAMP.name, digest)]
+    outdated, previous = files.outdated(entries), CURRENT.resolve()
+    is_due = bool(outdated) or previous != copy.resolve() or not files.is_current(command)
+    if is_due and run.does(f"install {COMMAND}"):
+        files.write_all(outdated)
+        # A user other than root could not store the bytecode.
+        compileall.compile_dir(copy, quiet=2)
+        link = LIBRARY / ".next"
+        link.unlink(missing_ok=True)
+        link.symlink_to(digest)
+        os.replace(link, CURRENT)
+        files.write(command)
+        # The first release had its one copy under the name keyless.
+        kept = (CURRENT.name, digest, previous.name if previous.name != CURRENT.name else "keyless")
+        for older in (path for path in LIBRARY.iterdir() if path.name not in kept):
+            files.remove(older)
+    return is_due
+
+
+def uninstall(run: Run) -> None:
+    run.remove(*([COMMAND] if _command_is_ours() else []), LIBRARY)
 
 
 def _command_is_ours() -> bool:
     return HEADER in (files.read_text(COMMAND) or "")
-
-
-def entries(library: Mapping[str, str]) -> list[Entry]:
-    if COMMAND.exists() and not _command_is_ours():
-        raise KeylessError(f"{COMMAND} exists and was not made by this collection. Move it away.")
-    wanted = [Entry(store.LIBRARY / name, text, secret=True) for name, text in library.items()]
-    return [*wanted, Entry(COMMAND, _COMMAND_TEXT, 0o755)]
-
-
-def surplus(library: Mapping[str, str]) -> list[Path]:
-    return files.stale_sources(store.LIBRARY, library)
-
-
-def installed_paths() -> list[Path]:
-    paths = [path for path in (store.TOOLS, store.LIBRARY.parent) if path.exists()]
-    return [COMMAND, *paths] if _command_is_ours() else paths
-
-
-def uninstall() -> None:
-    for path in installed_paths():
-        files.remove(path)

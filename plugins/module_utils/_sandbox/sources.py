@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._base import files, roots, system
+from .._base import files, roots, state, system
+from .._model.sandbox import Confinement, Mount, Workspace
 from .._base.errors import KeylessError
 from .._systems.seatbelt.paths import within
 
 _SYSTEM: tuple[str, ...] = ("/boot", "/dev", "/proc", "/run", "/sys")
 _NOBODY = 65534
 WRITABLE_RECORD = roots.STATE / "ever-writable.json"
-_FORMAT = 1
+FORMAT = state.of_keys("directories")
 _FIRST_PERSON = 1000
 if system.NAME == "macos":
     # /System/Volumes/Data holds a second name for every home.
@@ -42,20 +43,32 @@ class Survey:
 
     def record(self) -> list[files.Entry]:
         """To be written before a sandbox is given any of it."""
-        text = files.dump_state({"directories": self.writable}, _FORMAT)
-        return [files.Entry(WRITABLE_RECORD, text, 0o600)] if self.writable else []
+        return [FORMAT.entry(WRITABLE_RECORD, {"directories": self.writable})] if self.writable else []
+
+    def origin_of(self, workspace: Workspace) -> str | None:
+        """A directory with its links resolved, or a URL."""
+        return self.sources[workspace.src].real if workspace.src in self.sources else workspace.src
+
+    def still_shares(self, sandbox: Confinement, held: Iterable[tuple[str, str]]) -> bool:
+        """Whether it may keep these paths, each with its mode. A link on the way may lead elsewhere by now."""
+        given = self.shared(sandbox, "")
+        return all(any(_holds(one.src, path) and mode in ("ro", one.mode) for one in given) for path, mode in held)
+
+    def shared(self, sandbox: Confinement, workspace_at: str) -> list[Mount]:
+        """With their links resolved."""
+        return [Mount(self.sources[each.src].real, each.dest, each.mode) for each in sandbox.shared(workspace_at)]
 
 
-def named_paths(sandbox: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+def named_paths(sandbox: Confinement) -> list[tuple[str, str, str]]:
     """The field, path and mode of each host path."""
-    workspace = sandbox["workspace"]
-    own = [("workspace.src", workspace["src"], workspace["mode"])] if (workspace["src"] or "").startswith("/") else []
-    return own + [("mounts.src", mount["src"], mount["mode"]) for mount in sandbox["mounts"]]
+    source, mode = sandbox.workspace.src or "", sandbox.workspace.mode
+    own: list[tuple[str, str, str]] = [("workspace.src", source, mode)] if source.startswith("/") else []
+    return own + [("mounts.src", mount.src, mount.mode) for mount in sandbox.mounts]
 
 
-def survey(sandboxes: Iterable[Mapping[str, Any]]) -> Survey:
+def survey(sandboxes: Iterable[Confinement]) -> Survey:
     sources = {}
-    writable = set((files.load_state(WRITABLE_RECORD, _FORMAT) or {}).get("directories", []))
+    writable = set((FORMAT.load(WRITABLE_RECORD) or {}).get("directories", []))
     for sandbox in sandboxes:
         for _field, path, mode in named_paths(sandbox):
             real = os.path.realpath(path)
@@ -79,7 +92,7 @@ def _links(path: str) -> list[str]:
     return found
 
 
-def borrowed_owner(sandbox: Mapping[str, Any], found: Survey) -> tuple[int, int] | None:
+def borrowed_owner(sandbox: Confinement, found: Survey) -> tuple[int, int] | None:
     """The owner of a mounted workspace, or else of a writable mount. Its files then need no change of owner."""
     mounted = [
         (mode, found.sources[path].status) for field, path, mode in named_paths(sandbox) if _is_shared(field, mode)
@@ -94,28 +107,28 @@ def _is_shared(field: str, mode: str) -> bool:
     return mode == "rw" or (mode == "ro" and field == "workspace.src")
 
 
-def problems(sandbox: Mapping[str, Any], found: Survey, cloned: bool) -> list[str]:
+def problems(sandbox: Confinement, found: Survey, cloned: bool) -> list[str]:
     """With `cloned`, the workspace has been copied already, and its source no longer matters."""
     owner = borrowed_owner(sandbox, found)
     return [
-        f"sandbox {sandbox['name']!r}, {field}: {path!r} {problem}"
+        f"sandbox {sandbox.name!r}, {field}: {path!r} {problem}"
         for field, path, mode in named_paths(sandbox)
         if not (mode == "clone" and cloned)
         and (problem := _place(found.sources[path], found) or _access(found.sources[path], field, mode, owner))
     ]
 
 
-def clone_source(sandbox: Mapping[str, Any]) -> str | None:
+def clone_source(sandbox: Confinement) -> str | None:
     """What a new clone is to be filled from, once it has passed the same checks as in a run."""
-    found, source = survey([sandbox]), sandbox["workspace"]["src"]
+    found = survey([sandbox])
     for problem in problems(sandbox, found, cloned=False):
         raise KeylessError(problem)
-    return found.sources[source].real if source in found.sources else source or None
+    return found.origin_of(sandbox.workspace)
 
 
 def refusal_to_mount(path: str) -> str | None:
     """Why no inventory line could open this path, if none can."""
-    found = survey([{"workspace": {"src": None}, "mounts": [{"src": path, "mode": "ro"}]}])
+    found = survey([Confinement(mounts=(Mount(path, path),))])
     return _place(found.sources[path], found)
 
 

@@ -1,4 +1,4 @@
-"""`keyless verify`: set up targets on the host, probe them from inside, and report."""
+"""Set up targets on the host, and probe them from inside a sandbox."""
 
 from __future__ import annotations
 
@@ -18,37 +18,21 @@ from typing import Any
 from .._base import files, roots
 from .._base.display import printable
 from .._base.errors import KeylessError
-from .._cli.backend import Backend, for_this_host
-from .._cli.output import say, say_json
 from .._gate import converge as gate
 from .._gate import decisions, squid, wanted
 from .._gate import store as gate_store
 from . import checks
+from .._model.egress import authority
+from .backend import Backend
 from .checks import Boundary, Check
 
-_STATUS = {"fail": 1, "unknown": 3}
 _MASTER_KEY = roots.CONFIG / "proxy" / "master.key"
 _LONGEST_RUN = 120
 
 
-def verify(options: argparse.Namespace) -> int:
-    backend = for_this_host()
-    names = [options.name] if options.name else backend.present_names()
+def verify(backend: Backend, names: Sequence[str]) -> dict[str, list[dict[str, str]]]:
     of_the_gate = _inspect_gate() if names else {}
-    report = {name: [of_the_gate, *_verify(backend, backend.boundary(name))] for name in names}
-    say_json(report) if options.json else say(_as_text(report))
-    results = {row["result"] for rows in report.values() for row in rows}
-    return next((status for result, status in _STATUS.items() if result in results), 0)
-
-
-def _as_text(report: Mapping[str, Sequence[Mapping[str, str]]]) -> str:
-    lines = []
-    for name, rows in report.items():
-        lines.append(name)
-        for row in rows:
-            # Parts of a detail come from the sandbox, and must not steer the terminal.
-            lines.append(f"  {row['result']:<8}{row['check']}: {printable(row['detail'])}")
-    return "\n".join(lines) or "No sandbox is present on this host."
+    return {name: [of_the_gate, *_verify(backend, backend.boundary(name))] for name in names}
 
 
 def _inspected(layer: str, faults: Sequence[str]) -> dict[str, str]:
@@ -85,7 +69,7 @@ def _noted_in_the_log(name: str, planned: Sequence[Check]) -> Iterator[None]:
     aims = set()
     for action, *words in (attempt for check in planned for attempt, _judge in check.refusals):
         if action in ("connect", "datagram"):
-            aims.add(decisions.authority(words[0].partition("%")[0], words[1]))
+            aims.add(authority(words[0].partition("%")[0], words[1]))
         elif action == "request":
             aims.add(words[3])
 

@@ -22,6 +22,10 @@ def find(name: str) -> pwd.struct_passwd | None:
     return account
 
 
+def ours() -> list[str]:
+    return sorted({account.pw_name for account in pwd.getpwall() if account.pw_gecos == MARK})
+
+
 def ensure(name: str) -> pwd.struct_passwd:
     if find(name) is None and system.NAME == "macos":
         directory.create(name, MARK)

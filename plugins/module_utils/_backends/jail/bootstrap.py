@@ -21,10 +21,13 @@ from ..._systems.bastille import kernel
 from ..._systems.freebsd import pkg, rcconf
 from ..._systems.services.spec import HEADER
 from ..._systems.zfs import datasets
+from ..._model.host import JailSettings
+from ..._systems import ifconfig
 from . import devd, guard, links
 
 DEVFS_RULESET = 2130
-_PROGRAMS = ("bastille", "squid", "git", "tmux")
+# The `keyless` command starts python3, which stays when the minor version changes.
+_PROGRAMS = ("bastille", "squid", "git", "tmux", "python3")
 _MODULES = ("pf", "pflog", "nullfs", "if_epair")
 _LINUX_RELEASE = "compat.linux.osrelease"
 # Static Linux programs, such as Codex and Go's, carry no mark of their system. The brand 3 says Linux.
@@ -76,27 +79,24 @@ def is_done() -> bool:
     return _RC_SCRIPT.exists()
 
 
-def is_done_or_due(then: str, run: Run) -> bool:
-    """Whether a later role can go on. On a fresh host, a dry run can only say that it would."""
-    if is_done():
-        return True
-    if run.does(then):
+def require(run: Run) -> None:
+    """A dry run goes on, since it has not prepared the host."""
+    if not is_done() and not run.check_mode:
         raise KeylessError("This host is not prepared for jails. Run site.yml, or the role host_bootstrap.")
-    return False
 
 
 def default_release() -> str:
     return re.sub(r"-p[0-9]+$", "", execute(["freebsd-version", "-u"]).stdout.strip())
 
 
-def converge(settings: Mapping[str, Any], run: Run) -> bool:
+def converge(settings: JailSettings, run: Run) -> bool:
     """Returns whether a reboot is due."""
     pkg.install_programs(_PROGRAMS, run)
     if find_program("bastille"):
         _bastille(settings, run)
     else:
         run.does("set up Bastille and fetch the release")
-    _network_and_devices(settings["network"], settings["linux"], run)
+    _network_and_devices(settings.network, settings.linux_runtime is not None, run)
     devd.install(run)
     return _accounting(run)
 
@@ -111,7 +111,7 @@ def choose_pool(wanted: str, pools: Sequence[str]) -> str:
     return wanted or pools[0]
 
 
-def _bastille(settings: Mapping[str, Any], run: Run) -> None:
+def _bastille(settings: JailSettings, run: Run) -> None:
     if not bastille.CONFIG_FILE.exists() and run.does(f"create {bastille.CONFIG_FILE}"):
         shutil.copyfile(f"{bastille.CONFIG_FILE}.sample", bastille.CONFIG_FILE)
     config = bastille.read() if bastille.CONFIG_FILE.exists() else bastille.Config()
@@ -121,15 +121,15 @@ def _bastille(settings: Mapping[str, Any], run: Run) -> None:
                 f"Bastille keeps jails or releases under {config.jails.parent} without ZFS, and turning ZFS on would "
                 "hide them. Export the jails, empty that directory, and import them after this role has run."
             )
-        pool = choose_pool(settings["pool"], sorted(datasets.pools()))
+        pool = choose_pool(settings.pool, sorted(datasets.pools()))
         if run.does(f"put Bastille on the pool {pool}"):
             execute(["sysrc", "-f", str(bastille.CONFIG_FILE), "bastille_zfs_enable=YES", f"bastille_zfs_zpool={pool}"])
             config = bastille.read()
-    elif settings["pool"] not in ("", config.jails_dataset.partition("/")[0]):
+    elif settings.pool not in ("", config.jails_dataset.partition("/")[0]):
         raise KeylessError(f"host_bootstrap_pool: Bastille already uses {config.jails_dataset}. Remove the variable.")
     if not rcconf.is_on(rcconf.read("zfs_enable")["zfs_enable"]):
         rcconf.turn_on(["zfs_enable"], run)
-    _release(settings["release"] or default_release(), settings["mirror"], config, run)
+    _release(settings.release or default_release(), settings.mirror, config, run)
 
 
 def _release(release: str, mirror: str, config: bastille.Config, run: Run) -> None:
@@ -154,29 +154,20 @@ def _devfs_rules() -> str:
 
 
 def _gate_aliases() -> list[str]:
-    report = execute(["ifconfig", links.INTERFACE], check=False).stdout
-    return re.findall(r"^\tinet ([0-9.]+)", report, re.MULTILINE)
+    return [str(each.ip) for each in ifconfig.read().get(links.INTERFACE, ())]
 
 
-def overlapping(network: str, ifconfig: str) -> list[str]:
+def overlapping(network: str, interfaces: Mapping[str, Sequence[ipaddress.IPv4Interface]]) -> list[str]:
     """The host's networks that share addresses with the jails'."""
-    found = []
-    for name, body in re.findall(r"^(\S+): flags.*\n((?:\t.*\n)*)", ifconfig, re.MULTILINE):
-        for address, mask in re.findall(r"^\tinet ([0-9.]+) .*?netmask 0x(\w+)", body, re.MULTILINE):
-            other = ipaddress.IPv4Network((address, bin(int(mask, 16)).count("1")), strict=False)
-            if (
-                name != links.INTERFACE
-                and not name.startswith("e0a_")
-                and other.overlaps(ipaddress.IPv4Network(network))
-            ):
-                found.append(f"{other} on {name}")
-    return found
+    others = (name for name in interfaces if name != links.INTERFACE and not name.startswith("e0a_"))
+    found = ((name, each.network) for name in others for each in interfaces[name])
+    return [f"{other} on {name}" for name, other in found if other.overlaps(ipaddress.IPv4Network(network))]
 
 
 def _network_and_devices(network: str, linux: bool, run: Run) -> None:
     if linux and os.uname().machine not in ("amd64", "x86_64"):
         raise KeylessError(f"host_bootstrap_linux: the Linux builds are for amd64, and this is {os.uname().machine}.")
-    for other in overlapping(network, execute(["ifconfig", "-a"]).stdout):
+    for other in overlapping(network, ifconfig.read()):
         raise KeylessError(f"egress_firewall_network, {network}, overlaps {other}. Set it to a free network.")
     gate, devices = links.gate_address(network), _devfs_rules()
     words = {"modules": " ".join(_MODULES), "interface": links.INTERFACE, "gate": gate, "rules": _DEVFS_RULES}

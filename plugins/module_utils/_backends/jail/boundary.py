@@ -18,11 +18,12 @@ from ..._sandbox.checks import Boundary, Check
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import kernel
 from ..._systems.zfs import datasets
+from ..._systems import ifconfig
 from . import guard, launcher, links, linux, memory, rules, store, targets
 
 
 def boundary(name: str) -> Boundary:
-    launch, plan = launcher.load(name), links.require()
+    launch, plan = store.SETTINGS.ready(name), links.require()
     places, is_running = store.places(plan.gate, plan.gate_ports), name in kernel.running()
     closed_devices = [(("read", f"/dev/{device}"), checks.fails_with(["ENOENT"])) for device in ("zfs", "pf", "mem")]
     limits = checks.limits([], launch.limits["openfiles"], _limit_faults(launch, is_running))
@@ -38,13 +39,13 @@ def boundary(name: str) -> Boundary:
         read_only=["/", "/etc", "/usr/bin", "/usr/local/bin", *launch.read_only],
         private_paths=[Path("/etc/master.passwd"), store.CONFIG, Path(launch.root).parents[1]],
         own_checks=[
-            checks.read_only_mounts([*checks.declared_read_only(launch.declared, places), *launch.guarded], places),
+            checks.read_only_mounts([*checks.declared_read_only(launch.sandbox, places), *launch.guarded], places),
             replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],
         staged_checks=lambda stack: list(_network_checks(launch, plan, stack)) if is_running else [],
         inspected=inspected,
-        searched=["/tmp", "/var/tmp", *(mount["dest"] for mount in launch.declared["mounts"])],
+        searched=["/tmp", "/var/tmp", *(mount.dest for mount in launch.sandbox.mounts)],
     )
 
 
@@ -58,7 +59,7 @@ def _firewall_faults(name: str, plan: links.Plan) -> list[str]:
 def _limit_faults(launch: store.Launch, is_running: bool) -> list[str]:
     top = str(bastille.read().dataset(launch.name))
     dataset = datasets.read([top], recursive=False).get(top)
-    wanted = {**(launch.limits if is_running else {}), "disk": launch.declared["limits"]["disk"]}
+    wanted = {**(launch.limits if is_running else {}), "disk": launch.sandbox.limits.disk or 0}
     live = {**(kernel.live_limits() or {}).get(launch.name, {}), "disk": dataset.quota if dataset else 0}
     lifted = [what for what in wanted if not 0 < live.get(what, 0) <= wanted[what]]
     unwatched = [] if memory.is_watched() else [launcher.UNWATCHED]
@@ -93,7 +94,7 @@ def _network_checks(launch: store.Launch, plan: links.Plan, stack: ExitStack) ->
     yield closed("the host, at its outer addresses", *((address, port) for address in _outer_addresses()))
     yield closed("the host, on the jails' network", *((address, port) for address in (plan.gate, link.host)))
     yield closed("the host, at the jail's 127.0.0.1", ("127.0.0.1", port))
-    if launch.declared.get("linux"):
+    if launch.has_linux:
         yield from _linux_checks(plan, [(beyond.address, 443), (plan.gate, port), ("127.0.0.1", port)])
 
     running = kernel.running()
@@ -125,6 +126,6 @@ def _linux_checks(plan: links.Plan, listeners: Sequence[tuple[str, int]]) -> Ite
 
 
 def _outer_addresses() -> list[str]:
-    blocks = re.findall(r"^(\S+): flags(.*)\n((?:\t.*\n)*)", run(["ifconfig", "-a"]).stdout, re.MULTILINE)
-    outer = [body for name, flags, body in blocks if "LOOPBACK" not in flags and not name.startswith("e0a_")]
-    return [address for body in outer for address in re.findall(r"^\tinet ([0-9.]+)", body, re.MULTILINE)][:8]
+    # Neither a loopback interface nor a jail's link.
+    outer = (addresses for name, addresses in ifconfig.read().items() if not re.match(r"lo[0-9]|e0a_|keyless0", name))
+    return [str(each.ip) for addresses in outer for each in addresses if not each.is_loopback][:8]

@@ -8,6 +8,7 @@ import re
 import secrets
 import stat
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,27 +27,36 @@ from ..._systems.pf import anchors, kernel, store
 from ..._systems.pf.kernel import MAIN
 from ..._systems.pf.spec import Anchor
 from . import guard, links, lockout, pfconf, rules
+from ..._model.host import Host, JailSettings
+from ..._model.sandbox import Port, Sandbox
+from ..._systems import ifconfig
 from .links import OWNER, Plan
 from .rules import Route
 
-Sandbox = Mapping[str, Any]
 _FORWARDING = "net.inet.ip.forwarding"
 _PFLOG = "/etc/rc.d/pflog"
 
 
-def parse_addresses(ifconfig: str) -> dict[str, list[str]]:
-    blocks = re.findall(r"^(\S+): flags.*\n((?:\t.*\n)*)", ifconfig, re.MULTILINE)
-    return {name: re.findall(r"^\tinet ([0-9.]+)", body, re.MULTILINE) for name, body in blocks}
+def planned(host: Host) -> Plan:
+    ports, held = gate_ports.shared_ports(host.gate.base_port), (links.load() or Plan()).slots
+    return links.plan(host.sandboxes, host.jail_settings().network, ports, held, ifconfig.read())
 
 
-def converge(sandboxes: Sequence[Sandbox], settings: Mapping[str, Any], run: Run) -> bool:
+def update_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
+    """Those of jails that keep their links. What has no route is left out here, and `converge` reports it."""
+    plan, routes, wanted = links.require(), _routes(sandboxes), []
+    for each in (each for each in sandboxes if each.name in plan.links):
+        ports = tuple(Port(one.port, tuple(source for source in one.sources if source in routes)) for one in each.ports)
+        direct = tuple(rule for rule in each.direct if rule.address in routes)
+        wanted.append(_anchor(replace(each, direct=direct, ports=ports), plan, routes))
+    _load(wanted, run, purge=False)
+
+
+def converge(host: Host, run: Run) -> bool:
     """Returns whether the host's default-deny rules are on trial."""
-    before = links.load() or Plan()
-    addresses = parse_addresses(execute(["ifconfig", "-a"]).stdout)
-    ports = gate_ports.shared_ports(settings["base_port"])
-    plan = links.plan(sandboxes, settings["network"], ports, before.slots, addresses)
-    present = [sandbox for sandbox in sandboxes if sandbox["state"] == "present"]
-    open_links = {sandbox["name"]: plan.links[sandbox["name"]] for sandbox in present}
+    before, plan, settings = links.load() or Plan(), planned(host), host.jail_settings()
+    present = [sandbox for sandbox in host.sandboxes if sandbox.state == "present"]
+    open_links = {sandbox.name: plan.links[sandbox.name] for sandbox in present}
     routes = _routes(present)
     startup = rcconf.read("pf_rules", "pf_enable", "pflog_enable")
     path = Path(os.path.realpath(startup["pf_rules"] or "/etc/pf.conf"))
@@ -141,20 +151,22 @@ def _check(main: Entry) -> None:
         )
 
 
+def _far_ends(sandbox: Sandbox) -> list[str]:
+    return [*(rule.address for rule in sandbox.direct), *(source for port in sandbox.ports for source in port.sources)]
+
+
 def _routes(sandboxes: Sequence[Sandbox]) -> dict[str, Route]:
-    targets = {rule[0] for sandbox in sandboxes for rule in sandbox["direct"]}
-    targets |= {source for sandbox in sandboxes for port in sandbox["ports"] for source in port["from"]}
+    """One to which there is no route is left out."""
     routes = {}
-    for target in sorted(targets):
+    for target in sorted({target for sandbox in sandboxes for target in _far_ends(sandbox)}):
         network = ipaddress.IPv4Network(target)
         # A network's own address follows the route to the network, even where the host is in it.
         where = str(network.network_address) if network.prefixlen else "default"
         report = execute(["route", "-n", "get", "-inet", where], check=False).stdout
         found = re.search(r"^\s*interface: (\S+)", report, re.MULTILINE)
-        if not found and not network.is_loopback:
-            raise KeylessError(f"This host has no route to {target}, which a sandbox's `direct` or `ports` names.")
-        interface = found[1] if found else "lo0"
-        routes[target] = Route(interface, network.is_loopback or bool(re.fullmatch(r"lo[0-9]+", interface)))
+        if found or network.is_loopback:
+            interface = found[1] if found else "lo0"
+            routes[target] = Route(interface, network.is_loopback or bool(re.fullmatch(r"lo[0-9]+", interface)))
     return routes
 
 
@@ -162,26 +174,28 @@ def _setting_problems(sandboxes: Sequence[Sandbox], plan: Plan, routes: Mapping[
     settings = guard.read_settings([_FORWARDING, *guard.BRIDGE_SETTINGS])
     problems = []
     for sandbox in sandboxes:
-        link = plan.links[sandbox["name"]]
+        link = plan.links[sandbox.name]
         if link.mode == "bridged":
             problems += [f"{problem}." for problem in guard.bridge_problems(settings)]
-        far = [*(rule[0] for rule in sandbox["direct"]), *(one for port in sandbox["ports"] for one in port["from"])]
+        far = _far_ends(sandbox)
+        for target in (target for target in far if target not in routes):
+            raise KeylessError(f"This host has no route to {target}, which a sandbox's `direct` or `ports` names.")
         if settings.get(_FORWARDING) != "1" and any(rules.is_forwarded(link, routes[one]) for one in far):
             problems.append(
-                f"sandbox {sandbox['name']!r}: its `direct` or `ports` need this host to forward packets. "
+                f"sandbox {sandbox.name!r}: its `direct` or `ports` need this host to forward packets. "
                 f"Run `sysrc gateway_enable=YES` and `sysctl {_FORWARDING}=1`."
             )
     return list(dict.fromkeys(problems))
 
 
 def _anchor(sandbox: Sandbox, plan: Plan, routes: Mapping[str, Route]) -> Anchor:
-    link = plan.links[sandbox["name"]]
-    text = rules.for_jail(link, plan, sandbox["direct"], sandbox["ports"], routes)
-    return Anchor(links.anchor_name(sandbox["name"]), text, kill_states=[link.address], owner=OWNER)
+    link = plan.links[sandbox.name]
+    text = rules.for_jail(link, plan, sandbox.direct, sandbox.ports, routes)
+    return Anchor(links.anchor_name(sandbox.name), text, kill_states=[link.address], owner=OWNER)
 
 
-def _load(wanted: Sequence[Anchor], run: Run) -> None:
-    outcome = anchors.converge(wanted, purge_owner=OWNER, dry_run=run.check_mode)
+def _load(wanted: Sequence[Anchor], run: Run, purge: bool = True) -> None:
+    outcome = anchors.converge(wanted, purge_owner=OWNER if purge else None, dry_run=run.check_mode)
     if outcome.wrote_rc_script:
         run.does("load the anchors at boot")
     for each in (each for each in outcome.plans if each.action):
@@ -199,18 +213,18 @@ def _stop(names: Sequence[str], run: Run) -> None:
             lifecycle.stop(name, config, graceful=False)
 
 
-def deny_text(settings: Mapping[str, Any]) -> str:
-    return rules.default_deny(settings["admin_sources"], settings["admin_ports"])
+def deny_text(settings: JailSettings) -> str:
+    return rules.default_deny(settings.admin_sources, settings.admin_ports)
 
 
-def _default_deny(settings: Mapping[str, Any], run: Run) -> bool:
-    if not settings["default_deny"]:
+def _default_deny(settings: JailSettings, run: Run) -> bool:
+    if not settings.default_deny:
         if lockout.remove(run.check_mode):
             run.does("remove the host's default-deny rules")
         return False
     if lockout.is_current(deny_text(settings)) or not run.does("try the host's default-deny rules"):
         return False
-    lockout.try_out(deny_text(settings), settings["revert_seconds"], secrets.token_hex(8))
+    lockout.try_out(deny_text(settings), settings.revert_seconds, secrets.token_hex(8))
     return True
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-from ..._base import files
+from ..._base import files, trees
+from ..._model.sandbox import Limits, Sandbox
+from ..._systems.zfs import snapshots
 from ..._base.commands import run
 from ..._base.display import printable
 from ..._base.errors import KeylessError
-from ..._systems.bastille import inside, jails, mounts, provision, tree
+from ..._systems.bastille import inside, jails, mounts, provision
 from ..._systems.bastille.host import Host
 from ..._systems.bastille.mounts import Mount
 from ..._systems.bastille.network import Network
@@ -41,11 +43,7 @@ class _DoesNotStart(KeylessError):
 
 def build(
     image: Image,
-    users: Sequence[Mapping[str, Any]],
-    settings: Mapping[str, Any],
-    host: Host,
-    warn: Callable[[str], None],
-) -> None:
+users: Sequence[Sandbox], repository: str, host: Host, warn: Callable[[str], None]) -> None:
     """`users` are the sandboxes that want it."""
     plan, name = links.require(), image.name
     # What an interrupted build left. All builders share one address.
@@ -53,14 +51,14 @@ def build(
         if host.dataset(other, f"/root@{SNAPSHOT}") is None:
             images.destroy(other)
     files.write(files.directory(image_checks.SETTINGS))
-    builder = _builder(image, settings["repository"], plan)
+    builder = _builder(image, repository, plan)
     _set_anchors([Anchor(links.anchor_name(name), rules.for_jail(plan.builder(name), plan), owner=OWNER)])
     try:
         jails.converge([builder])
         _Build(image, builder, host.config.root(name), warn).finish(trial_sandbox(users), plan)
         inside.run(name, ["sh", "-c", ": > /etc/resolv.conf"])
         jails.converge([replace(builder, state="stopped", network=Network("none"), mounts=(), templates=())])
-        run(["zfs", "snapshot", f"{host.config.dataset(name)}/root@{SNAPSHOT}"])
+        snapshots.take([f"{host.config.dataset(name)}/root"], SNAPSHOT)
     except KeylessError as error:
         images.destroy(name)
         advice = [] if isinstance(error, _DoesNotStart) else [_FETCH_ADVICE]
@@ -69,27 +67,29 @@ def build(
     finally:
         _set_anchors([])
         files.remove(image_checks.SETTINGS)
-    notice = tree.read_file(host.config.root(name), _NOTICE, 500)
+    notice = trees.read_file(host.config.root(name), _NOTICE, 500)
     if notice:
         warn(printable(notice.decode("utf-8", "replace").strip()))
 
 
-def trial_sandbox(users: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def trial_sandbox(users: Sequence[Sandbox]) -> Sandbox:
     """One that stands for all of them. Neither the tight limits nor the `env` of one can fail the others' image."""
-    return {
-        **users[0],
-        "env": {},
-        "components": list({each["title"]: each for user in users for each in user["components"]}.values()),
-        "limits": {what: max(user["limits"][what] for user in users) for what in users[0]["limits"]},
-    }
+    return replace(
+        users[0],
+        env={},
+        secrets={},
+        components=tuple({each.title: each for user in users for each in user.components}.values()),
+        linux_builds=tuple(each for user in users for each in user.linux_builds),
+        limits=Limits(*map(max, zip(*(astuple(user.limits) for user in users)))),
+    )
 
 
 def _builder(image: Image, repository: str, plan: links.Plan) -> Jail:
     is_local, proxy = repository.startswith("/"), f"http://{plan.gate}:{plan.gate_ports[0]}"
-    natives = [choice["native"] for choice in image.choices.values() if choice["native"]]
+    natives = [choice.native for choice in image.choices.values() if choice.native]
     arguments = {
         "PACKAGES": " ".join(image.packages),
-        "IF_AVAILABLE": ":".join(package for each in natives for package in each["packages"]) or "none",
+        "IF_AVAILABLE": ":".join(package for each in natives for package in each.packages) or "none",
         "REPOSITORY": _REPOSITORY if is_local else repository or "default",
     }
     own = Mount(os.path.realpath(image_checks.SETTINGS), store.FILES)
@@ -119,14 +119,14 @@ class _Build:
     def __init__(self, image: Image, builder: Jail, root: Path, warn: Callable[[str], None]) -> None:
         self._image, self._builder, self._root, self._warn = image, builder, root, warn
 
-    def finish(self, sandbox: Mapping[str, Any], plan: links.Plan) -> None:
+    def finish(self, sandbox: Sandbox, plan: links.Plan) -> None:
         def failures() -> dict[str, str]:
             as_installed = linux.as_installed(sandbox, linux.installed(self._root))
             return image_checks.failures(self._image.name, as_installed, plan)
 
         choices = self._image.choices
-        native = [title for title, choice in choices.items() if self._is_installed(title, choice["native"])]
-        for projects in (self._image.npm, *(choices[title]["native"]["npm"] for title in native)):
+        native = [title for title, choice in choices.items() if self._is_installed(title, choice.native)]
+        for projects in (self._image.npm, *(build.npm for title in native if (build := choices[title].native))):
             self._install_npm(projects, store.TOOLS, ["npm"])
         if len(native) < len(choices) or (self._image.linux_runtime and linux.has_libraries(self._image.name)):
             self._install_linux([title for title in choices if title not in native])
@@ -140,10 +140,10 @@ class _Build:
         if failed:
             raise _DoesNotStart("\n".join(f"The {title} does not start. {why}" for title, why in failed.items()))
 
-    def _is_installed(self, title: str, native: Mapping[str, Any] | None) -> bool:
+    def _is_installed(self, title: str, native: images.Build | None) -> bool:
         if native is None:
             return False
-        missing = provision.missing_packages(self._image.name, native["packages"])
+        missing = provision.missing_packages(self._image.name, native.packages)
         if missing:
             self._warn(f"The {title} is a Linux build, because the repository did not give {', '.join(missing)}.")
         return not missing
@@ -157,7 +157,7 @@ class _Build:
             jails.converge([replace(self._builder, parameters=parameters, templates=(), allow_restart=True)])
         for title in titles:
             npm = [f"{linux.NODE_BIN}/node", f"{linux.NODE_BIN}/npm"]
-            self._install_npm(self._image.choices[title]["linux"]["npm"], f"{store.TOOLS}/{linux.DIRECTORY}", npm)
+            self._install_npm(self._image.choices[title].linux, f"{store.TOOLS}/{linux.DIRECTORY}", npm)
         linux.note_installed(name, {*(before or ()), *titles})
 
     def _install_npm(self, projects: Mapping[str, Mapping[str, str]], top: str, npm: Sequence[str]) -> None:

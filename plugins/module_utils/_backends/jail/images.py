@@ -4,55 +4,90 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._systems.bastille import jails
 from ..._systems.bastille.host import Host
 from ..._systems.bastille.spec import Jail
+from ..._model.host import JailSettings, Projects
+from ..._model.sandbox import Component, Sandbox
 from .keeper import IMAGE_PREFIX
 
 OWNER = "keyless-image"
 SNAPSHOT = "ready"
 
 
+class Build(NamedTuple):
+    packages: list[str]
+    npm: Projects
+
+
+class Choice(NamedTuple):
+    native: Build | None
+    linux: Projects
+
+
 @dataclass(frozen=True)
 class Image:
     release: str
     packages: list[str]
-    #: The files of each npm project, by directory.
-    npm: dict[str, dict[str, str]]
+    npm: Projects
     generation: str
-    #: The components that have a Linux build too, by title: what the `native` and the `linux` one need.
-    choices: dict[str, Any]
+    #: The components that have a Linux build too, by title.
+    choices: dict[str, Choice]
     #: The files that Linux builds need, if the host allows those.
     linux_runtime: Mapping[str, Any] | None
 
     @property
     def name(self) -> str:
-        linux = [self.choices, self.linux_runtime] if self.choices else []
+        """Hosts have images under these names, so what is hashed keeps its form."""
+        choices = {
+            title: {"native": each.native and each.native._asdict(), "linux": {"npm": each.linux}}
+            for title, each in self.choices.items()
+        }
+        linux = [choices, self.linux_runtime] if self.choices else []
         content = json.dumps([self.release, self.packages, self.npm, self.generation, *linux], sort_keys=True)
         return IMAGE_PREFIX + hashlib.sha256(content.encode()).hexdigest()[:10]
+
+    @property
+    def title(self) -> str:
+        return f"the image {self.name}: {', '.join([*self.packages, *self.choices])}"
 
     @property
     def source(self) -> str:
         return f"{self.name}@{SNAPSHOT}"
 
 
-def of(sandbox: Mapping[str, Any], release: str, settings: Mapping[str, Any]) -> Image:
-    contents = sandbox["image"]
-    packages = sorted(set(contents["packages"]))
-    return Image(release, packages, contents["npm"], settings["generation"], contents["choices"], settings["linux"])
+def of(sandbox: Sandbox, release: str, settings: JailSettings) -> Image:
+    """Only the image's build learns what the repository has. So a component with two builds becomes a choice."""
+
+    def needs(component: Component) -> Build:
+        npm = {component.npm: dict(settings.image_projects[component.npm])} if component.npm else {}
+        return Build([*component.packages, *(["node", "npm"] if npm else [])], npm)
+
+    packages, npm, choices = {*settings.packages, *sandbox.packages}, {}, {}
+    linux_builds = {each.title: each for each in sandbox.linux_builds}
+    for component in sandbox.components:
+        if linux := linux_builds.get(component.title):
+            packages.update(linux.packages)
+            choices[component.title] = Choice(None if sandbox.builds == "linux" else needs(component), needs(linux).npm)
+        else:
+            packages.update(needs(component).packages)
+            npm.update(needs(component).npm)
+    return Image(release, sorted(packages), npm, settings.generation, choices, settings.linux_runtime)
 
 
 def is_ready(image: Image, host: Host) -> bool:
     return image.name in host.jails and host.dataset(image.name, f"/root@{SNAPSHOT}") is not None
 
 
-def unused(host: Host, wanted: set[str]) -> list[str]:
+def unused(host: Host, wanted: Collection[str], going: Collection[str]) -> list[str]:
+    """`going` are jails that a dry run has not deleted."""
+    gone = {f"{host.config.dataset(name)}/root" for name in going}
     ours = (name for name, jail in host.jails.items() if jail.owner == OWNER and name not in wanted)
-    return [name for name in ours if not ((ready := host.dataset(name, f"/root@{SNAPSHOT}")) and ready.clones)]
+    return [name for name in ours if not ((ready := host.dataset(name, f"/root@{SNAPSHOT}")) and set(ready.clones) - gone)]
 
 
 def destroy(name: str) -> None:

@@ -1,13 +1,15 @@
-"""What all of a host's jails share: the `keyless` command, the keeper and its services, and the template."""
+"""What all of a host's jails share: the keeper and its services, and the template."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..._base import files, roots
+from ..._sandbox import installation
 from ..._base.changes import Run
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
@@ -15,9 +17,7 @@ from ..._systems.bastille.config import Config
 from ..._systems.services import lifecycle
 from ..._systems.services.spec import HEADER, Service
 
-COMMAND = Path("/usr/local/bin/keyless")
 KEEPER = roots.PROGRAMS / "bin" / "keeper"
-LIBRARY = roots.PROGRAMS / "lib" / "keyless"
 TEMPLATE = "keyless/agent"
 _BOOT_SCRIPT = Entry(
     Path("/usr/local/etc/rc.d/keyless_jails"),
@@ -42,53 +42,29 @@ run_rc_command "$1"
 )
 
 
-def _program(path: Path, module: str) -> Entry:
-    text = f"""#!{os.path.realpath(sys.executable)} -IS
-{HEADER}import sys
-
-sys.path.insert(0, "{LIBRARY.parent}")
-from keyless.{module} import main
-
-sys.exit(main(sys.argv[1:]))
-"""
-    return Entry(path, text, 0o755)
+_WATCHDOG = Service(
+    "keyless-watchdog", [str(KEEPER), "watch"], description="Stops unconfined jails", watch=[KEEPER, installation.STAMP]
+)
 
 
-def _watchdog(library: Mapping[str, str]) -> Service:
-    watch = [KEEPER, *(LIBRARY / name for name in sorted(library))]
-    return Service("keyless-watchdog", [str(KEEPER), "watch"], description="Stops unconfined jails", watch=watch)
-
-
-def _command_is_ours() -> bool:
-    return HEADER in (files.read_text(COMMAND) or "")
+def python(executable: str) -> str:
+    """Not python3.11, which goes when the packages move on to the next version."""
+    return re.sub(r"/python3\.[0-9]+t?$", "/python3", os.path.realpath(executable))
 
 
 def install(library: Mapping[str, str], template: Mapping[str, str], config: Config, run: Run) -> None:
-    if COMMAND.exists() and not _command_is_ours():
-        raise KeylessError(f"{COMMAND} exists and was not made by this collection. Move it away.")
+    is_new = installation.install(library, python(sys.executable), run)
+    keeper = installation.program(KEEPER, python(sys.executable), "_backends.jail.keeper")
     outdated = files.outdated(
-        [
-            *(Entry(LIBRARY / name, text) for name, text in library.items()),
-            *(Entry(config.templates / TEMPLATE / name, text) for name, text in template.items()),
-            _program(COMMAND, "_cli.main"),
-            _program(KEEPER, "_backends.jail.keeper"),
-            _BOOT_SCRIPT,
-        ]
+        [*(Entry(config.templates / TEMPLATE / name, text) for name, text in template.items()), keeper, _BOOT_SCRIPT]
     )
-    surplus = files.stale_sources(LIBRARY, library)
-    if (outdated or surplus) and run.does("install the keyless command, the start check and the template"):
+    if outdated and run.does("install the start check and the template"):
         files.write_all(outdated)
-        for path in surplus:
-            path.unlink()
-    if lifecycle.observe(_watchdog(library)).needs_restart and run.does("start the watchdog"):
-        lifecycle.restart(_watchdog(library))
+    if (is_new or keeper in outdated or lifecycle.observe(_WATCHDOG).needs_restart) and run.does("start the watchdog"):
+        lifecycle.restart(_WATCHDOG)
 
 
 def uninstall(config: Config, run: Run) -> None:
-    if lifecycle.exists(_watchdog({})) and run.does("remove the watchdog"):
-        lifecycle.remove(_watchdog({}))
-    own = (KEEPER.parent, LIBRARY.parent, _BOOT_SCRIPT.path, config.templates / TEMPLATE)
-    paths = [*([COMMAND] if _command_is_ours() else []), *(path for path in own if path.exists())]
-    if paths and run.does("remove the keyless command, the start check and the template"):
-        for path in paths:
-            files.remove(path)
+    if lifecycle.exists(_WATCHDOG) and run.does("remove the watchdog"):
+        lifecycle.remove(_WATCHDOG)
+    run.remove(KEEPER.parent, _BOOT_SCRIPT.path, config.templates / TEMPLATE)

@@ -14,6 +14,7 @@ from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._gate import brake
 from ..._systems.bastille import kernel
+from ..._sandbox.launch import may_run
 from . import guard, links, store
 
 IMAGE_PREFIX = "keyless-image-"
@@ -45,9 +46,9 @@ def boot() -> None:
     problems = []
     with host_lock():
         config = bastille.read()
-        for launch in filter(None, map(store.load_launch, store.names())):
+        for launch in store.SETTINGS.every():
             try:
-                if launch.state == "present" and not brake.is_on(launch.name):
+                if may_run(launch.sandbox):
                     lifecycle.start(launch.name, config, check)
             except KeylessError as error:
                 problems.append(f"{launch.name}: {error}")
@@ -60,12 +61,12 @@ def _lapses() -> dict[str, list[str]]:
 
     running = kernel.running()
     builders = [name for name in running if name.startswith(IMAGE_PREFIX)]
-    ours = [name for name in store.names() if name in running]
+    ours = [name for name in store.SETTINGS.names() if name in running]
     if not ours and not builders:
         return {}
     try:
         plan = links.require()
-        launches = [launch for launch in map(store.load_launch, ours) if launch]
+        launches = [launch for launch in map(store.SETTINGS.load, ours) if launch]
         found = guard.lapses({name: plan.builder(name) for name in builders}) if builders else {}
         return {**found, **(lapses(launches) if launches else {})}
     except (KeylessError, OSError) as error:

@@ -51,24 +51,6 @@ class Unstarted(NamedTuple):
         return self.status
 
 
-def find(name: str) -> Launch:
-    """Stopped or not."""
-    known = store.names()
-    launch = store.load_launch(name) if name in known else None
-    if launch is None:
-        listing = f"There are: {', '.join(known)}." if known else "Declare one and run site.yml."
-        if name in (links.load() or links.Plan()).slots:
-            listing = "Its files are kept. To review them, list it with state: stopped, and run site.yml."
-        raise KeylessError(f"There is no sandbox {name!r} on this host. {listing}")
-    return launch
-
-
-def load(name: str) -> Launch:
-    launch = find(name)
-    brake.require_off(name, launch.state)
-    return launch
-
-
 def uncovered(launch: Launch) -> list[str]:
     """A read-only mount goes with the directory that it covers, which the operator may replace."""
     mounted = []
@@ -100,14 +82,13 @@ def lapses(launches: Sequence[Launch]) -> dict[str, list[str]]:
 def started(
     name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
 ) -> Iterator[Session | Unstarted]:
-    launch = load(name)
+    launch = store.SETTINGS.ready(name)
     running = kernel.running().get(name)
     if running is None or running.path != launch.root:
         raise KeylessError(f"The jail {name} is not running. Run site.yml, or `keyless start {name}`.")
     reasons = lapses([launch]).get(name) or ([] if memory.is_watched() else [UNWATCHED])
     if reasons:
         raise KeylessError(f"Nothing starts in {name}, because {'; '.join(reasons)}. Run site.yml.")
-    secrets = {variable: value for variable, value in launch.secrets.items() if variable != SSH_KEY_SECRET}
     syscalls.adopt_orphans()
     began = time.time()
     try:
@@ -117,7 +98,7 @@ def started(
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
-            env={**terminal, **launch.env, **secrets, "PWD": store.WORKSPACE},
+            env={**terminal, **launch.variables, "PWD": store.WORKSPACE},
             start_new_session=True,
             umask=0o022,
             preexec_fn=lambda: _enter(running.jid, launch),
@@ -145,7 +126,7 @@ def _enter(jid: int, launch: Launch) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (ceiling, ceiling))
     syscalls.enter_jail(jid)
     syscalls.forbid_new_privileges()
-    os.setgroups([launch.gid])
-    os.setgid(launch.gid)
-    os.setuid(launch.uid)
+    os.setgroups([launch.owner[1]])
+    os.setgid(launch.owner[1])
+    os.setuid(launch.owner[0])
     os.chdir(store.WORKSPACE)

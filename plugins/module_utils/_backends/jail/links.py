@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import ipaddress
+from ipaddress import IPv4Interface, IPv4Network
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._base import files, roots
+from ..._base import roots, state
+from ..._base.records import Json, pick
+from ..._model import sandbox as model
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
 
@@ -26,7 +28,6 @@ FIRST_UID = 720_000
 # Slot N is the Nth pair of addresses. Slot 0 holds the gate.
 _BUILDER_SLOT, _PROBE_SLOT, _FIRST_SLOT = 1, 2, 3
 _FILE = roots.STATE / "firewall" / "links.json"
-_FORMAT = 1
 
 
 class Link(NamedTuple):
@@ -62,7 +63,7 @@ class Plan(NamedTuple):
     def routed(self, jail: str, slot: int) -> Link:
         from ..._systems.bastille.network import host_interface
 
-        pair = ipaddress.IPv4Network(self.network)[2 * slot]
+        pair = IPv4Network(self.network)[2 * slot]
         return Link("routed", str(pair + 1), 31, str(pair), host_interface(jail), FIRST_UID + slot)
 
     def builder(self, jail: str) -> Link:
@@ -73,17 +74,29 @@ class Plan(NamedTuple):
         return self.routed(jail, _PROBE_SLOT)
 
     def entry(self) -> Entry:
-        links = {name: link._asdict() for name, link in self.links.items()}
-        state = {**self._asdict(), "slots": dict(self.slots), "links": links}
-        return Entry(_FILE, files.dump_state(state, _FORMAT), 0o600, secret=True)
+        return FORMAT.entry(_FILE, self)
+
+
+def _encode(plan: Plan) -> Json:
+    stored = ("mode", "address", "prefix", "host", "interface", "uid", "bridge")
+    links = {name: pick(link, *stored) for name, link in plan.links.items()}
+    return {**pick(plan, "network", "gate_ports", "slots"), "links": links}
+
+
+def _decode(stored: Json) -> Plan:
+    links = {name: Link(**link) for name, link in stored["links"].items()}
+    return Plan(stored["network"], tuple(stored["gate_ports"]), stored["slots"], links)
+
+
+FORMAT = state.Format(_encode, _decode)
 
 
 def gate_address(network: str) -> str:
-    return str(ipaddress.IPv4Network(network)[1])
+    return str(IPv4Network(network)[1])
 
 
 def capacity(network: str) -> int:
-    return ipaddress.IPv4Network(network).num_addresses // 2 - _FIRST_SLOT
+    return IPv4Network(network).num_addresses // 2 - _FIRST_SLOT
 
 
 def anchor_name(jail: str) -> str:
@@ -91,11 +104,7 @@ def anchor_name(jail: str) -> str:
 
 
 def load() -> Plan | None:
-    state = files.load_state(_FILE, _FORMAT)
-    if state is None:
-        return None
-    links = {name: Link(**link) for name, link in state["links"].items()}
-    return Plan(state["network"], tuple(state["gate_ports"]), state["slots"], links)
+    return FORMAT.load(_FILE)
 
 
 def require() -> Plan:
@@ -117,37 +126,37 @@ def assign_slots(names: Sequence[str], held: Mapping[str, int], count: int) -> d
 
 
 def plan(
-    sandboxes: Sequence[Mapping[str, Any]],
+    sandboxes: Sequence[model.Sandbox],
     network: str,
     gate_ports: tuple[int, int],
     held: Mapping[str, int],
-    host_addresses: Mapping[str, Sequence[str]],
+    host_addresses: Mapping[str, Sequence[IPv4Interface]],
 ) -> Plan:
     """`host_addresses` are those of each of the host's interfaces."""
-    kept = [sandbox for sandbox in sandboxes if sandbox["state"] != "absent"]
-    deleted = {sandbox["name"] for sandbox in sandboxes if sandbox["state"] == "absent"}
+    kept = [sandbox for sandbox in sandboxes if sandbox.state != "absent"]
+    deleted = {sandbox.name for sandbox in sandboxes if sandbox.state == "absent"}
     held = {name: slot for name, slot in held.items() if name not in deleted}
-    result = Plan(network, gate_ports, assign_slots([one["name"] for one in kept], held, capacity(network)))
+    result = Plan(network, gate_ports, assign_slots([one.name for one in kept], held, capacity(network)))
     links = {}
     for sandbox in kept:
-        name, declared = sandbox["name"], sandbox["network"]
+        name, declared = sandbox.name, sandbox.network or model.Network()
         link = result.routed(name, result.slots[name])
-        if declared["mode"] == "loopback":
+        if declared.mode == "loopback":
             link = Link("loopback", link.address, 32, result.gate, INTERFACE, link.uid)
-        elif declared["mode"] == "bridged":
+        elif declared.mode == "bridged":
             link = _bridged(name, declared, link, host_addresses)
         links[name] = link
     return result._replace(links=links)
 
 
-def _bridged(name: str, declared: Mapping[str, Any], routed: Link, host: Mapping[str, Sequence[str]]) -> Link:
-    own, bridge = ipaddress.IPv4Interface(declared["address"]), declared["bridge"]
+def _bridged(name: str, declared: model.Network, routed: Link, host: Mapping[str, Sequence[IPv4Interface]]) -> Link:
+    own, bridge = IPv4Interface(declared.address), declared.bridge
     if bridge not in host:
         raise KeylessError(f"sandbox {name!r}, network.bridge: this host has no {bridge}. Create the bridge first.")
-    if any(str(own.ip) in addresses for addresses in host.values()):
+    if any(own.ip == each.ip for addresses in host.values() for each in addresses):
         raise KeylessError(f"sandbox {name!r}, network.address: {own.ip} is the host's. Choose a free address.")
     # pf does not see, on the jail's link, packets for an address that a member of the bridge carries.
-    gateway = next((address for address in host[bridge] if ipaddress.IPv4Address(address) in own.network), None)
+    gateway = next((str(each.ip) for each in host[bridge] if each.ip in own.network), None)
     if gateway is None:
         raise KeylessError(
             f"sandbox {name!r}, network.address: {bridge} has no address in {own.network}. "

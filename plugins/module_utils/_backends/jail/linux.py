@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..._base import files
-from ..._systems.bastille import inside, tree
+from ..._base import state, trees
+from ..._base.errors import KeylessError
+from ..._model.sandbox import Sandbox
+from ..._systems.bastille import inside
 from . import store
 
 #: A Linux program looks for each path here first.
@@ -22,7 +25,9 @@ _LOADER = f"{ROOT}/lib64/ld-linux-x86-64.so.2"
 _CHANNEL = "https://conda.anaconda.org/conda-forge"
 # It lies in the image, so that a jail that keeps an older image is still described truly.
 _RECEIPT = "/var/db/keyless-linux.json"
-_FORMAT = 1
+FORMAT: state.Format[frozenset[str]] = state.Format(
+    lambda titles: {"components": sorted(titles)}, lambda stored: frozenset(map(str, stored["components"]))
+)
 # Its arguments are a URL, a checksum and options for tar. A .conda file is a zip around a compressed archive.
 _UNPACK = """set -e -o pipefail
 fetch -q -o /tmp/package.conda "$1"
@@ -35,30 +40,23 @@ rm /tmp/package.conda
 
 def installed(root: Path) -> frozenset[str] | None:
     """The components that are Linux builds in this jail. None if it is not set up for any Linux program."""
-    try:
-        state = json.loads(tree.read_file(root, _RECEIPT) or b"")
-        return frozenset(map(str, state["components"])) if state["format"] == _FORMAT else None
-    except (ValueError, KeyError, TypeError):
-        return None
+    with contextlib.suppress(KeylessError):
+        return FORMAT.parse(trees.read_file(root, _RECEIPT) or b"", _RECEIPT)
+    return None
 
 
 def note_installed(name: str, titles: Collection[str]) -> None:
-    inside.write_file(name, _RECEIPT, files.dump_state({"components": sorted(titles)}, _FORMAT).encode())
+    inside.write_file(name, _RECEIPT, FORMAT.text(frozenset(titles)).encode())
 
 
-def as_installed(sandbox: Mapping[str, Any], titles: Collection[str] | None) -> Mapping[str, Any]:
+def as_installed(sandbox: Sandbox, titles: Collection[str] | None) -> Sandbox:
     """The sandbox with each component in the build that its jail has."""
-    if titles is None:
-        return sandbox
-    components = [
-        _moved(each["linux"]) if each["title"] in titles and "linux" in each else each for each in sandbox["components"]
-    ]
-    return {**sandbox, "components": components}
-
-
-def _moved(component: Mapping[str, Any]) -> dict[str, Any]:
-    npm = component["npm"] and f"{DIRECTORY}/{component['npm']}"
-    return {**component, "node": NODE_BIN, "npm": npm, "env": {**NPM_ENVIRONMENT, **component["env"]}}
+    moved = {
+        each.title: replace(each, node=NODE_BIN, npm=each.npm and f"{DIRECTORY}/{each.npm}", env={**NPM_ENVIRONMENT, **each.env})
+        for each in sandbox.linux_builds
+        if each.title in (titles or ())
+    }
+    return replace(sandbox, components=tuple(moved.get(each.title, each) for each in sandbox.components))
 
 
 def parameters(root: Path) -> dict[str, tuple[str, ...]]:

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..._base import display, files, roots
+from ..._base import display, files, records, roots, state
 from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._systems.bastille import limits
@@ -26,7 +26,6 @@ THOROUGH_SECONDS = 5
 _HEARTBEAT = roots.RUN / "memory-heartbeat"
 _STALE_SECONDS = 60
 _KILLS = roots.RUN / "memory-kills"
-_FORMAT = 1
 
 
 class Kill(NamedTuple):
@@ -45,16 +44,20 @@ class Kill(NamedTuple):
         )
 
 
+FORMAT: state.Format[Kill] = state.Format(
+    lambda kill: records.pick(kill, "time", "program", "used", "limit"), lambda stored: Kill(**stored)
+)
+
+
 def last_kill(name: str) -> Kill | None:
-    state = files.load_state(_KILLS / name, _FORMAT)
-    return Kill(**state) if state else None
+    return FORMAT.load(_KILLS / name)
 
 
 def _note(name: str, kill: Kill) -> None:
     """Not by _files.write, which waits for the disk while the process goes on growing."""
     draft = _KILLS / ".draft"
     files.make_parents(draft)
-    draft.write_text(files.dump_state(kill._asdict(), _FORMAT), encoding="utf-8")
+    draft.write_text(FORMAT.text(kill), encoding="utf-8")
     draft.replace(_KILLS / name)
 
 

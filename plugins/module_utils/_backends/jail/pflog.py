@@ -6,13 +6,15 @@ import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..._base.commands import find_program, run, wait_until
 from ..._base.errors import KeylessError
-from ..._gate.decisions import Decision, authority
+from ..._gate.decisions import Decision
+from ..._model.egress import authority
 from ..._systems.freebsd import rcconf
+from . import links
 from .links import Link
 
 _TCPDUMP = ["tcpdump", "-n", "-e", "-q", "-tt"]
@@ -46,6 +48,11 @@ def parse(line: str, link: Link) -> Decision | None:
     else:
         return None
     return Decision(float(found["time"]), "firewall", False, reason, protocol, target)
+
+
+def refusals(lines: Sequence[str], name: str) -> list[Decision]:
+    link = links.require().links.get(name) if lines else None
+    return [found for line in lines if link and (found := parse(line, link))]
 
 
 def stored_lines() -> list[str]:

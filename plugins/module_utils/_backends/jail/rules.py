@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._model.sandbox import Direct, Port
 from .links import INTERFACE, Link, Plan
 
 DENY_ANCHOR = "keyless-deny"
@@ -23,8 +24,8 @@ class Route:
 def for_jail(
     link: Link,
     plan: Plan,
-    direct: Sequence[Sequence[Any]] = (),
-    ports: Sequence[Mapping[str, Any]] = (),
+    direct: Sequence[Direct] = (),
+    ports: Sequence[Port] = (),
     routes: Mapping[str, Route] | None = None,
 ) -> str:
     """`routes` has an entry for each direct address and each source of a port."""
@@ -42,8 +43,8 @@ def _to_gate(plan: Plan) -> str:
     return f"to {plan.gate} port {{ {plan.gate_ports[0]} {plan.gate_ports[1]} }}"
 
 
-def _outside_sources(ports: Sequence[Mapping[str, Any]], routes: Mapping[str, Route]) -> Iterator[tuple[int, str]]:
-    return ((each["port"], source) for each in ports for source in each["from"] if not routes[source].is_local)
+def _outside_sources(ports: Sequence[Port], routes: Mapping[str, Route]) -> Iterator[tuple[int, str]]:
+    return ((each.port, source) for each in ports for source in each.sources if not routes[source].is_local)
 
 
 def _redirect(link: Link, port: int, source: str, interface: str) -> str:
@@ -53,8 +54,8 @@ def _redirect(link: Link, port: int, source: str, interface: str) -> str:
 def _vnet(
     link: Link,
     plan: Plan,
-    direct: Sequence[Sequence[Any]],
-    ports: Sequence[Mapping[str, Any]],
+    direct: Sequence[Direct],
+    ports: Sequence[Port],
     routes: Mapping[str, Route],
 ) -> Iterator[str]:
     on, own, tag = f"on {link.interface}", link.address, f"KEYLESS_{link.uid}"
@@ -68,7 +69,7 @@ def _vnet(
         # Not to another jail's link, whose own anchor decides.
         yield f"pass out quick on ! keyless tagged {tag}"
     for each in ports:
-        yield f"pass out quick {on} inet proto tcp from {link.host} to {own} port {each['port']}"
+        yield f"pass out quick {on} inet proto tcp from {link.host} to {own} port {each.port}"
     sources = list(_outside_sources(ports, routes))
     if sources:
         # However wide a declared source is, it does not take in the other sandboxes.
@@ -90,8 +91,8 @@ def _vnet(
 def _loopback(
     link: Link,
     plan: Plan,
-    direct: Sequence[Sequence[Any]],
-    ports: Sequence[Mapping[str, Any]],
+    direct: Sequence[Direct],
+    ports: Sequence[Port],
     routes: Mapping[str, Route],
 ) -> Iterator[str]:
     own, tag = link.address, f"KEYLESS_{link.uid}"

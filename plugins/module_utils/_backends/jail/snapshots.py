@@ -7,11 +7,16 @@ from pathlib import Path
 from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
-from ..._sandbox.backend import BASELINE, Change, Snapshot
+from ..._sandbox.backend import BASELINE, Change, Snapshot, Warn
 from ..._systems.bastille import config as bastille
-from ..._systems.zfs import changes, datasets
+from ..._systems.zfs import changes, datasets, plan, snapshots
 from ..._systems.zfs.datasets import Dataset
-from . import launcher, store, work
+from . import clones, home, store
+from ..._base import files, trees
+from ..._sandbox import sources
+from ..._sandbox.launch import may_run
+from ..._systems.bastille import host as hosts
+from collections.abc import Callable
 
 # It tells ours from those of a backup program.
 _PREFIX = "keyless-"
@@ -42,21 +47,17 @@ def listing(name: str) -> list[Snapshot]:
 
 
 def take(name: str, label: str) -> None:
-    with host_lock():
-        run(["zfs", "snapshot", *(f"{part}@{_zfs_name(label)}" for part in _parts(name))])
+    snapshots.take(list(_parts(name)), _zfs_name(label))
 
 
 def delete(name: str, label: str) -> None:
-    with host_lock():
-        for taken in reversed(_parts(name).values()):
-            for snapshot in (each for each in taken if _label(each) == label):
-                run(["zfs", "destroy", snapshot.name])
+    snapshots.destroy([f"{part}@{_zfs_name(label)}" for part in reversed(_parts(name))])
 
 
 def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
-    if launcher.find(name).declared["workspace"]["mode"] != "clone":
+    if not store.SETTINGS.find(name).sandbox.has_clone:
         return None
-    now = work.workspace(name, bastille.read())
+    now = home.work_of(name, bastille.read()).workspace
     before = now / ".zfs" / "snapshot" / _zfs_name(label)
     # A workspace is missing after a refresh that failed.
     if now.exists() and not before.is_dir():
@@ -79,7 +80,24 @@ def other_changes(name: str, label: str) -> list[Change]:
     return sorted(found, key=lambda change: (change.part, change.path))
 
 
-def to_roll_back(name: str, label: str) -> list[str]:
+def reset(launch: store.Launch, label: str, refresh: bool, halt: Callable[[str], None], warn: Warn) -> None:
+    name, config, source = launch.name, bastille.read(), sources.clone_source(launch.sandbox) if refresh else None
+    with host_lock():
+        targets = _to_roll_back(name, label)
+        halt(name)
+        snapshots.converge(targets)
+        if refresh:
+            try:
+                clones.make(launch.sandbox, source, launch.owner, hosts.observe(config), warn)
+            except KeylessError as error:
+                raise KeylessError(f"{error}\n{name} is stopped and has no workspace. Run this again.") from error
+        for tree in files.misowned([home.work_of(name, config).workspace], launch.owner):
+            trees.give(tree, launch.owner)
+        if may_run(launch.sandbox):
+            home.start(launch, config)
+
+
+def _to_roll_back(name: str, label: str) -> list[plan.Snapshot]:
     """The snapshots to go back to, if that would destroy only our own."""
     targets = []
     for part, taken in _parts(name).items():
@@ -93,5 +111,5 @@ def to_roll_back(name: str, label: str) -> list[str]:
                 f"Going back would destroy {', '.join(in_the_way[:5])}, which keyless did not make, or which is held "
                 "or cloned. Nothing was changed. Destroy it with `zfs destroy` first."
             )
-        targets.append(f"{part}@{_zfs_name(label)}")
+        targets.append(plan.Snapshot(part, _zfs_name(label), "rolled_back", destroy_newer=True))
     return targets

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._base import files, roots, system
+from ..._base import files, roots, state, system
+from ..._base.records import Json, pick
+from ..._model.sandbox import Limits
+from ..._sandbox import launch
+from . import links
 from ..._base.files import Entry
 from ..._sandbox.agent_setup import Places
 
@@ -15,46 +20,45 @@ HOME = "/home/agent"
 WORKSPACE = "/workspace"
 FILES = "/opt/keyless/config"
 TOOLS = "/usr/local/lib/keyless"
-_FORMAT = 1
 
 
-class Launch(NamedTuple):
-    """All that `keyless run` and the watchdog need. It exists only for a sandbox that is ready."""
+@dataclass(frozen=True)
+class Launch(launch.Launch):
+    """The watchdog reads it too."""
 
-    name: str
-    state: str
     root: str
-    uid: int
-    gid: int
-    limits: dict[str, int]
     #: As seen from inside.
-    read_only: list[str]
+    read_only: tuple[str, ...]
     #: Those of them that lie in a writable directory of the operator's.
-    guarded: list[str]
-    models: list[str]
-    env: dict[str, str]
-    secrets: dict[str, str]
-    declared: dict[str, Any]
+    guarded: tuple[str, ...]
+    has_linux: bool
 
-    def __repr__(self) -> str:
-        return f"Launch({self.summary()})"
+    @property
+    def limits(self) -> dict[str, int]:
+        return rctl_limits(self.sandbox.limits)
 
     def entry(self) -> Entry:
-        text = files.dump_state(self._asdict(), _FORMAT)
-        return Entry(CONFIG / self.name / "launch.json", text, 0o600, secret=True)
-
-    def summary(self) -> dict[str, Any]:
-        shown = {name: value for name, value in self._asdict().items() if name != "declared"}
-        return {**shown, "secrets": sorted(self.secrets)}
+        return FORMAT.entry(CONFIG / self.name / launch.FILE, self)
 
 
-def load_launch(name: str) -> Launch | None:
-    state = files.load_state(CONFIG / name / "launch.json", _FORMAT)
-    return Launch(**state) if state else None
+def rctl_limits(limits: Limits) -> dict[str, int]:
+    """memoryuse only makes a jail page. The watchdog reads that rule, and kills what goes past it."""
+    amounts = {"memoryuse": limits.memory, "maxproc": limits.processes, "openfiles": limits.open_files}
+    return {resource: amount for resource, amount in amounts.items() if amount}
 
 
-def names() -> list[str]:
-    return sorted(path.name for path in CONFIG.glob("[!.]*") if path.is_dir())
+def _encode(one: Launch) -> Json:
+    stored = {**launch.encode(one), **pick(one, "root", "limits", "read_only", "guarded")}
+    return {**stored, "declared": {**stored["declared"], **({"linux": True} if one.has_linux else {})}}
+
+
+def _decode(stored: Json) -> Launch:
+    own = stored["root"], tuple(stored["read_only"]), tuple(stored["guarded"]), "linux" in stored["declared"]
+    return Launch(*launch.decode(stored), *own)
+
+
+FORMAT = state.Format(_encode, _decode)
+SETTINGS = launch.Settings(CONFIG, FORMAT, lambda name: name in (links.load() or links.Plan()).slots)
 
 
 def settings_files(name: str) -> Path:

@@ -9,14 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..._base import roots
+from ..._base import roots, system
+from ..._model import guarded
+from ..._sandbox.agent_setup import Places
 from ..._base.errors import KeylessError
 from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import baseline, policy
 from ..._systems.seatbelt.host import SANDBOX_EXEC
 from ..._systems.seatbelt.paths import within
-from ..srt import view
-from ..workstation import sessions, store
+from ..workstation import binds, sessions, store
 from ..workstation.store import Launch, Mac
 
 # srt leaves readable whatever is not listed.
@@ -40,6 +41,22 @@ def rules_file(name: str, mac: Mac) -> Path:
     return store.CONFIG / name / ("srt.json" if mac.backend == "srt" else "profile.sb")
 
 
+def places(name: str, mac: Mac) -> Places:
+    return Places(
+        home=os.path.realpath(store.home(name)),
+        workspace=mac.workspace,
+        config=files(name),
+        # ssh fills in the variable.
+        ssh_key="${KEYLESS_SESSION}/ssh-key",
+        tools=str(roots.TOOLS),
+        node=str(NODE_BIN),
+        arch=system.node_arch(),
+        gate="127.0.0.1",
+        egress_port=mac.gate_ports[0],
+        model_port=mac.gate_ports[1],
+    )
+
+
 def python(mac: Mac) -> list[str]:
     return [f"{mac.developer_tools}/usr/bin/python3", "-I", "-S"]
 
@@ -48,8 +65,15 @@ def granted(launch: Launch, mac: Mac) -> list[str]:
     """Every tree that the sandbox can read, besides the system's."""
     # Xcode's tools load libraries from all over its bundle.
     tools = re.sub(r"(?<=\.app)/Contents/Developer$", "", mac.developer_tools)
-    own = (NODE_BIN.parent, store.TOOLS, view.INSIDE_PROGRAMS, sessions.DIRECTORY / launch.name, temporary(launch.name))
+    own = (NODE_BIN.parent, roots.TOOLS, roots.LIBRARY, sessions.DIRECTORY / launch.name, temporary(launch.name))
     return [tools, files(launch.name), *_resolved(own), *(bind.dest for bind in launch.binds)]
+
+
+def guarded_paths(launch: Launch) -> list[str]:
+    """Seatbelt guards a name whether it exists or not."""
+    names = [*guarded.IN_PROJECT, *(f".git/{name}" for name in guarded.IN_GIT)]
+    projects = [bind.dest for bind in launch.binds if bind.writable and bind.shared]
+    return sorted({*binds.guarded_paths(launch.binds), *(f"{top}/{name}" for top in projects for name in names)})
 
 
 def _resolved(paths: Iterable[Path]) -> list[str]:
@@ -69,9 +93,9 @@ def seatbelt_policy(launch: Launch, mac: Mac) -> policy.Policy:
         "scratch": [*scratch, *(bind.dest for bind in launch.binds if not bind.shared)],
         "deny_write": _read_only_within_writable(launch),
         "unix_sockets": scratch,
-        "connect": [*filter(None, mac.gate_ports), *mac.ports],
-        "listen": mac.ports,
-        "allow": ["tls_trust"] if mac.tls_trust else [],
+        "connect": [*filter(None, mac.gate_ports), *launch.ports],
+        "listen": launch.ports,
+        "allow": ["tls_trust"] if launch.sandbox.tls_trust else [],
     }
     return policy.parse(options, tag=f"keyless:{launch.name}")
 
@@ -81,10 +105,6 @@ def srt_settings(launch: Launch, mac: Mac) -> dict[str, Any]:
         if re.search(r"[][*?]", bind.dest):
             raise KeylessError(f"srt would read {bind.dest!r} as a pattern. Rename it, or use the back end seatbelt.")
     scratch = _resolved([temporary(launch.name)])
-    projects = [bind for bind in launch.binds if bind.writable and bind.shared]
-    run_later = [*baseline.PROJECT_RUN_LATER, *(f".git/{name}" for name in baseline.GIT_RUN_LATER)]
-    guarded = {f"{bind.dest}/{name}" for bind in projects for name in run_later}
-    guarded.update(path for bind in projects for path in view.guarded_paths(bind))
     # With both ports set, srt runs no proxy of its own, and the gate alone decides.
     ports = dict(zip(("httpProxyPort", "socksProxyPort"), filter(None, mac.gate_ports)))
     return {
@@ -93,11 +113,11 @@ def srt_settings(launch: Launch, mac: Mac) -> dict[str, Any]:
             "denyRead": [*_HIDDEN_FROM_SRT, *_resolved(roots.ROOTS)],
             "allowRead": granted(launch, mac),
             "allowWrite": [*scratch, *(bind.dest for bind in launch.binds if bind.writable)],
-            "denyWrite": sorted({*guarded, *_SRTS_OWN_TEMPORARY, *_read_only_within_writable(launch)}),
+            "denyWrite": sorted({*guarded_paths(launch), *_SRTS_OWN_TEMPORARY, *_read_only_within_writable(launch)}),
         },
         "allowPty": True,
         # It opens the trust service, and nothing else.
-        "enableWeakerNetworkIsolation": mac.tls_trust,
+        "enableWeakerNetworkIsolation": launch.sandbox.tls_trust,
     }
 
 
@@ -106,8 +126,8 @@ def srt_text(launch: Launch, mac: Mac) -> str:
 
 
 def command(launch: Launch, mac: Mac, session: str, terminal: str | None) -> list[str]:
-    enter = [*python(mac), str(view.INSIDE_PROGRAMS / "enter.py"), session]
+    enter = [*python(mac), str(roots.INSIDE_PROGRAMS / "enter.py"), session]
     rules = str(rules_file(launch.name, mac))
     if mac.backend == "srt":
-        return [str(NODE_BIN / "node"), str(view.SRT), "--settings", rules, "--", *enter]
+        return [str(NODE_BIN / "node"), str(store.SRT), "--settings", rules, "--", *enter]
     return [SANDBOX_EXEC, *(["-D", f"TTY={terminal}"] if terminal else []), "-f", rules, *enter]

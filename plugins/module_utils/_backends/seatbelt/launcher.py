@@ -16,26 +16,25 @@ from ..._base import files, trees
 from ..._base.errors import KeylessError
 from ..._systems.macos import marks
 from ..._systems.seatbelt import install
-from ..srt import launcher
-from ..srt.launcher import Session
-from ..workstation import sessions, store
+from ..workstation.jobs import Session
+from ..workstation import jobs, sessions, store
 from ..workstation.store import Launch, Mac
 from . import confinement
 
 
-def load(name: str) -> tuple[Launch, Mac]:
-    launch = launcher.load(name)
+def mac_of(launch: Launch) -> Mac:
     if launch.mac is None:
-        raise KeylessError(f"The settings of {name} were not made for a Mac. Run site.yml.")
-    return launch, launch.mac
+        raise KeylessError(f"The settings of {launch.name} were not made for a Mac. Run site.yml.")
+    return launch.mac
 
 
 @contextlib.contextmanager
 def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[Session]:
     with contextlib.ExitStack() as session_end:
         with files.locked(store.LOCK), contextlib.ExitStack() as after_start:
-            launch, mac = load(name)
-            if list(launcher.gate_ports_of(name)) != mac.gate_ports:
+            launch = store.SETTINGS.ready(name)
+            mac = mac_of(launch)
+            if jobs.gate_ports_of(name) != mac.gate_ports:
                 raise KeylessError(f"The gate has given {name} other ports. Run site.yml.")
             _renew_rules(launch, mac)
             if not sessions.running(name):
@@ -43,12 +42,12 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             directory = session_end.enter_context(sessions.opened(name, 0o755))
             inside = os.path.realpath(directory / "inside")
             variables = {**terminal, "KEYLESS_SESSION": inside}
-            signals = launcher.write_job(Path(inside), launch, argv, variables, mac.workspace, {})
+            signals = jobs.write_job(Path(inside), launch, argv, variables, mac.workspace, {})
             session_end.callback(os.close, signals)
             given = [_without_file(one, index, after_start, session_end) for index, one in enumerate(streams)]
             device = next((os.ttyname(stream) for stream in given if os.isatty(stream)), None)
             if device:
-                os.chown(device, launch.uid, -1)
+                os.chown(device, launch.owner[0], -1)
             group = marks.assign(directory)
             try:
                 # Seatbelt leaves the environment and descriptors alone, so none of ours is passed on.
@@ -60,12 +59,12 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
                     close_fds=True,
                     cwd=inside,
                     env={"PATH": "/usr/bin:/bin", "HOME": "/var/empty", "TMPDIR": str(confinement.temporary(name))},
-                    user=launch.uid,
+                    user=launch.owner[0],
                     group=group,
                     extra_groups=[group],
                     start_new_session=True,
                     umask=0o022,
-                    preexec_fn=lambda: _limit(launch.limits["open_files"]),
+                    preexec_fn=lambda: jobs.limit_open_files(launch),
                 )
             except subprocess.SubprocessError as error:
                 raise KeylessError(f"The limits of {name} cannot be put in force, so it does not start.") from error
@@ -101,12 +100,7 @@ def _renew_rules(launch: Launch, mac: Mac) -> None:
 def _empty_temporary(launch: Launch) -> None:
     directory = confinement.temporary(launch.name)
     files.remove(directory)
-    files.write(files.directory(directory, 0o700, launch.uid, launch.gid))
-
-
-def _limit(open_files: int | None) -> None:
-    if open_files:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+    files.write(files.directory(directory, 0o700, *launch.owner))
 
 
 def _without_file(stream: int, index: int, after_start: contextlib.ExitStack, end: contextlib.ExitStack) -> int:

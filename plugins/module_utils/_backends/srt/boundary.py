@@ -10,32 +10,29 @@ from pathlib import Path
 from ..._base.commands import SYSTEM_PYTHON, run
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary, Check, Judge, Outcome
-from ..workstation import sessions, store
+from ..workstation import binds, sessions, store
+from ..._base import roots
 from . import cgroups, launcher, view
 
 
 def boundary(name: str) -> Boundary:
-    launch = launcher.load(name)
-    others = [other for other in store.names_in(store.WORK) if other != name]
+    launch = store.SETTINGS.ready(name)
     return Boundary(
         name=name,
         places=view.PLACES,
         models=launch.models,
-        probe=[SYSTEM_PYTHON, "-I", "-S", str(view.INSIDE_PROGRAMS / "probe.py")],
+        probe=[SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "probe.py")],
         host_addresses=_host_addresses(),
         read_only=[
             *("/", "/usr", "/etc", view.PLACES.tools, view.PLACES.config),
             *(bind.dest for bind in launch.binds if not bind.writable),
-            *(path for bind in launch.binds for path in view.guarded_paths(bind)),
+            *binds.guarded_paths(launch.binds),
         ],
-        private_paths=[
-            *(Path("/etc/shadow"), store.CONFIG),
-            *(tree for other in others for tree in (store.home(other), store.workspace(other))),
-        ],
+        private_paths=[Path("/etc/shadow"), store.CONFIG, *store.others_files(name)],
         searched=[bind.dest for bind in launch.binds],
         running_processes=lambda: _running_processes(name),
         own_checks=[
-            checks.read_only_mounts(checks.declared_read_only(launch.declared, view.PLACES), view.PLACES),
+            checks.read_only_mounts(checks.declared_read_only(launch.sandbox, view.PLACES), view.PLACES),
             *_limits(launch),
             Check(
                 "privileges and the host's processes",
@@ -55,21 +52,17 @@ def boundary(name: str) -> Boundary:
 
 def _limits(launch: store.Launch) -> list[Check]:
     """Using a limit up would disturb the agent. So the probe shows its groups, and the host reads their limits."""
-    name, declared = launch.name, launch.declared["limits"]
+    name, declared = launch.name, launch.sandbox.limits
 
     def joined(controller: str) -> Judge:
         return lambda outcome: cgroups.holds(name, controller, outcome["cgroups"]) if outcome["ok"] else None
 
     # A start sets them again, so those of running sessions are read first.
     live = cgroups.in_force(name) if sessions.running(name) else {}
-    limited = {what: controller for what, controller in cgroups.CONTROLLERS.items() if declared[what]}
-    faults = [
-        f"its limit on {what} was raised or removed"
-        for what in limited
-        if max(live.get(what) or 0, launch.limits[what] or cgroups.UNLIMITED) > declared[what]
-    ]
-    refusals = [(("limits",), joined(controller)) for controller in limited.values()]
-    return [checks.limits(refusals, declared["open_files"], faults)] if refusals or declared["open_files"] else []
+    amounts = {what: amount for what in cgroups.CONTROLLERS if (amount := getattr(declared, what))}
+    faults = [f"its limit on {what} was raised or removed" for what in amounts if (live.get(what) or 0) > amounts[what]]
+    refusals = [(("limits",), joined(cgroups.CONTROLLERS[what])) for what in amounts]
+    return [checks.limits(refusals, declared.open_files, faults)] if refusals or declared.open_files else []
 
 
 def _running_processes(name: str) -> str:

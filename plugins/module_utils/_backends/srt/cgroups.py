@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._model.sandbox import Limits
 from ..._base.errors import KeylessError
 from ..._systems.services.systemd import systemd_is_running
 from . import slices
@@ -42,9 +43,9 @@ def _group(controller: str, name: str) -> Path:
     return _hierarchy(controller) / (slices.group(name) if _belongs_to_systemd() else f"keyless/sandbox-{name}")
 
 
-def prepare(name: str, limits: Mapping[str, int | None]) -> Entrance:
+def prepare(name: str, limits: Limits) -> Entrance:
     """Set the limits, and read them back from the kernel."""
-    controllers = [controller for what, controller in CONTROLLERS.items() if limits[what]]
+    controllers = [controller for what, controller in CONTROLLERS.items() if getattr(limits, what)]
     if not controllers:
         return Entrance()
     try:
@@ -65,17 +66,17 @@ def prepare(name: str, limits: Mapping[str, int | None]) -> Entrance:
     return entrance
 
 
-def _controls(name: str, limits: Mapping[str, int | None]) -> dict[Path, int]:
+def _controls(name: str, limits: Limits) -> dict[Path, int]:
     """What the control files must hold, in the order of writing."""
     memory, pids = _group("memory", name), _group("pids", name)
     # The kernel keeps whole pages.
-    size = limits["memory"] - limits["memory"] % resource.getpagesize() if limits["memory"] else UNLIMITED
-    wanted = {pids / "pids.max": limits["processes"] or UNLIMITED}
+    size = limits.memory - limits.memory % resource.getpagesize() if limits.memory else UNLIMITED
+    wanted = {pids / "pids.max": limits.processes or UNLIMITED}
     swap = {}
     if _is_unified():
         wanted[memory / "memory.max"] = size
-        swap = {memory / "memory.swap.max": 0 if limits["memory"] else UNLIMITED}
-    elif limits["memory"]:
+        swap = {memory / "memory.swap.max": 0 if limits.memory else UNLIMITED}
+    elif limits.memory:
         wanted[memory / "memory.limit_in_bytes"] = size
         swap = {memory / "memory.memsw.limit_in_bytes": size}
     # A limit that is no longer declared is lifted. A kernel may be built without accounting for swap.
@@ -86,7 +87,7 @@ def _controls(name: str, limits: Mapping[str, int | None]) -> dict[Path, int]:
     }
 
 
-def _differing(name: str, limits: Mapping[str, int | None]) -> list[Path]:
+def _differing(name: str, limits: Limits) -> list[Path]:
     return [control for control, value in _controls(name, limits).items() if _read(control) != value]
 
 
@@ -99,7 +100,7 @@ def _make(controller: str, name: str) -> Path:
     return group
 
 
-def _write(name: str, limits: Mapping[str, int | None]) -> None:
+def _write(name: str, limits: Limits) -> None:
     controls = _controls(name, limits)
     with_swap = _group("memory", name) / "memory.memsw.limit_in_bytes"
     if with_swap in controls:

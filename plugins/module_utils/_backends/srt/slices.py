@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import PurePath
 
+from ..._model.sandbox import Limits
 from ..._base.commands import run
 
 PARENT = "keyless.slice"
@@ -19,11 +20,11 @@ def group(name: str) -> PurePath:
     return PurePath(PARENT, unit(name))
 
 
-def set_limits(name: str, limits: Mapping[str, int | None]) -> None:
+def set_limits(name: str, limits: Limits) -> None:
     properties = {
-        "MemoryMax": limits["memory"] or "infinity",
-        "MemorySwapMax": 0 if limits["memory"] else "infinity",
-        "TasksMax": limits["processes"] or "infinity",
+        "MemoryMax": limits.memory or "infinity",
+        "MemorySwapMax": 0 if limits.memory else "infinity",
+        "TasksMax": limits.processes or "infinity",
     }
     run(
         ["systemctl", "set-property", "--runtime", unit(name), *(f"{key}={value}" for key, value in properties.items())]

@@ -12,22 +12,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..._base import system
+from ..._base import roots, system
 from ..._base.commands import SYSTEM_PYTHON
 from ..._sandbox.agent_setup import Places
 from ..._systems.runtimes import NODE_BIN
-from ..workstation import store
+from ..workstation import binds, store
 from ..workstation.store import Bind, Launch
 from . import apparmor
 
 SESSION = "/run/keyless/session"
-INSIDE_PROGRAMS = store.LIBRARY / "_inside"
 PLACES = Places(
     home="/home/agent",
     workspace="/workspace",
     config="/run/keyless/config",
     ssh_key=f"{SESSION}/ssh-key",
-    tools=str(store.TOOLS),
+    tools=str(roots.TOOLS),
     node=str(NODE_BIN),
     arch=system.node_arch(),
     # srt carries these two ports to the sandbox's own pair on the gate.
@@ -35,7 +34,6 @@ PLACES = Places(
     egress_port=3128,
     model_port=1080,
 )
-SRT = store.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
 _BUBBLEWRAP = "/usr/bin/bwrap"
 # The same program. AppArmor attaches the host's profile for it by its path.
 _BUBBLEWRAP_INSIDE = "/run/keyless/bwrap"
@@ -54,11 +52,6 @@ _ETC = (
     *("mime.types", "os-release", "debian_version", "perl", "protocols", "python3*", "services", "ssl/certs"),
     *("ssl/openssl.cnf", "terminfo", "timezone", "inputrc", "clojure*"),
 )
-# Programs outside the sandbox run what these name.
-_RUN_LATER = (
-    *(".git/config", ".git/config.worktree", ".git/worktrees", ".claude/settings.json", ".claude/settings.local.json"),
-    *(".claude/hooks", ".mcp.json", ".vscode", ".idea", ".envrc"),
-)
 
 
 def etc_files(name: str, uid: int, gid: int) -> dict[str, str]:
@@ -72,40 +65,7 @@ def etc_files(name: str, uid: int, gid: int) -> dict[str, str]:
     }
 
 
-def repositories_in(bind: Bind) -> list[Path]:
-    """The git directories of a writable directory of the operator's, its submodules' included. No link is followed."""
-
-    def is_directory(path: Path) -> bool:
-        return not path.is_symlink() and path.is_dir()
-
-    top = Path(bind.source, ".git")
-    if not (bind.writable and bind.shared and is_directory(top)):
-        return []
-    found, pending = [top], [top / "modules"]
-    while pending:
-        path = pending.pop()
-        if is_directory(path) and os.path.lexists(path / "HEAD"):
-            found.append(path)
-            pending.append(path / "modules")
-        elif is_directory(path):
-            pending += path.iterdir()
-    return found
-
-
-def guarded_paths(bind: Bind) -> list[str]:
-    """What stays read-only in a writable directory of the operator's, as seen from inside."""
-    source, repositories = Path(bind.source), repositories_in(bind)
-    if not (bind.writable and bind.shared and source.is_dir()):
-        return []
-    paths = {source / name for name in _RUN_LATER if os.path.lexists(source / name)}
-    paths |= {repository / name for repository in repositories for name in ("hooks", "config")}
-    if os.path.lexists(source / ".git") and not repositories:
-        paths.add(source / ".git")
-    return sorted(str(bind.dest / path.relative_to(source)) for path in paths)
-
-
 def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
-    guarded = [path for bind in launch.binds for path in guarded_paths(bind)]
     return {
         # With both ports set, srt runs no proxy of its own, and the gate alone decides.
         "network": {
@@ -117,7 +77,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
         "filesystem": {
             "denyRead": [],
             "allowWrite": ["/tmp", *(bind.dest for bind in launch.binds if bind.writable)],
-            "denyWrite": guarded,
+            "denyWrite": binds.guarded_paths(launch.binds),
         },
         "bwrapPath": _BUBBLEWRAP_INSIDE,
     }
@@ -126,7 +86,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
 def host_paths() -> list[str]:
     """What every sandbox can read, each in its usual place."""
     settings = [path for name in _ETC for path in sorted(glob.glob(f"/etc/{name}"))]
-    return [*_SYSTEM, str(NODE_BIN.parent), str(store.TOOLS), str(INSIDE_PROGRAMS), *settings]
+    return [*_SYSTEM, str(NODE_BIN.parent), str(roots.TOOLS), str(roots.LIBRARY), *settings]
 
 
 def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> list[str]:
@@ -165,9 +125,9 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
         *("--args", str(layout_descriptor)),
         # srt puts placeholder files in its working directory, which would break `git add -A` in the workspace.
         *("--chdir", SESSION, "--"),
-        *("setpriv", f"--reuid={launch.uid}", f"--regid={launch.gid}", "--clear-groups", "--inh-caps=-all", "--"),
-        *(str(NODE_BIN / "node"), str(SRT), "--settings", f"{SESSION}/srt.json", "--"),
-        *(SYSTEM_PYTHON, "-I", "-S", str(INSIDE_PROGRAMS / "enter.py"), SESSION),
+        *("setpriv", f"--reuid={launch.owner[0]}", f"--regid={launch.owner[1]}", "--clear-groups", "--inh-caps=-all", "--"),
+        *(str(NODE_BIN / "node"), str(store.SRT), "--settings", f"{SESSION}/srt.json", "--"),
+        *(SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "enter.py"), SESSION),
     ]
 
 

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ..._base import display, files, roots, system, trees
+from ..._base import display, files, roots, state, system, trees
 from ..._base.errors import KeylessError
 from ..._sandbox.backend import BASELINE, Change, Snapshot
-from ..._sandbox.review import tree
+from ..._sandbox.review.compare import compare, scan
+from ..._sandbox.launch import names_in
 from . import store
 
-_FORMAT = 1
+FORMAT = state.of_keys("number", "taken")
 _RECORD = "snapshot.json"
 
 
@@ -37,13 +38,13 @@ def locked(name: str) -> AbstractContextManager[None]:
 
 
 def _records(name: str) -> list[tuple[int, Snapshot]]:
-    found = {label: files.load_state(directory(name) / label / _RECORD, _FORMAT) for label in _labels(name)}
-    records = [(state["number"], Snapshot(label, state["taken"])) for label, state in found.items() if state]
+    found = {label: FORMAT.load(directory(name) / label / _RECORD) for label in _labels(name)}
+    records = [(one["number"], Snapshot(label, one["taken"])) for label, one in found.items() if one]
     return sorted(records, key=lambda record: record[0])
 
 
 def _labels(name: str) -> list[str]:
-    return store.names_in(directory(name))
+    return names_in(directory(name))
 
 
 def has_any(name: str) -> bool:
@@ -52,10 +53,10 @@ def has_any(name: str) -> bool:
 
 
 def listing(name: str) -> list[Snapshot]:
-    launch = store.load_launch(name)
-    if launch and launch.declared["workspace"]["mode"] != "clone":
+    launch = store.SETTINGS.load(name)
+    if launch and not launch.sandbox.has_clone:
         raise KeylessError(
-            f"{name} has a workspace of mode {launch.declared['workspace']['mode']}. "
+            f"{name} has a workspace of mode {launch.sandbox.workspace.mode}. "
             "On a workstation, only mode: clone can be compared and undone."
         )
     return [snapshot for _number, snapshot in _records(name)]
@@ -64,21 +65,20 @@ def listing(name: str) -> list[Snapshot]:
 def copy(tops: Mapping[str, Path], target: Path) -> None:
     """Into the new directory `target`, each tree under its key. One that is not there becomes an empty one."""
     files.remove(target)
-    sizes = {f"{part}/{path}": status.st_size for part, top in tops.items() for path, status in tree.scan(top).items()}
+    sizes = {f"{part}/{path}": status.st_size for part, top in tops.items() for path, status in scan(top).items()}
     needed, free = sum(sizes.values()), shutil.disk_usage(store.WORK).free
     # APFS shares the blocks.
     if (0 if system.NAME == "macos" else needed) >= free:
         largest = f" The largest file is {max(sizes, key=sizes.__getitem__)!a}." if sizes else ""
-        raise NoRoom(
-            f"No space left: the copy needs {display.size(needed)}, and {display.size(free)} are free.{largest}"
-        )
+        amounts = f"the copy needs {display.size(needed)}, and {display.size(free)} are free"
+        raise NoRoom(f"No space left: {amounts}.{largest}")
     files.write_all(files.directory(path, 0o700) for path in (target.parent, target))
     for part, top in tops.items():
         (target / part).mkdir(0o700)
         try:
             if top.exists():
-                trees.copy(str(top.resolve()), target / part, None)
-        except (OSError, RecursionError) as error:
+                trees.copy(str(top.resolve()), target / part)
+        except OSError as error:
             raise KeylessError(f"The {part} could not be copied: {display.printable(str(error))[:300]}") from error
 
 
@@ -89,8 +89,7 @@ def made(name: str, label: str, trees: Mapping[str, Path]) -> Iterator[None]:
     try:
         copy(trees, staging)
         number = 0 if label == BASELINE else 1 + max((number for number, _snapshot in _records(name)), default=0)
-        record = files.dump_state({"number": number, "taken": int(time.time())}, _FORMAT)
-        files.write(files.Entry(staging / _RECORD, record, 0o600))
+        files.write(FORMAT.entry(staging / _RECORD, {"number": number, "taken": int(time.time())}))
         yield
         _discard(name, label)
         staging.rename(directory(name) / label)
@@ -129,14 +128,4 @@ def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
 
 
 def other_changes(name: str, label: str) -> list[Change]:
-    origin, home = store.load_origin(name), store.home(name)
-    seeds = origin.home_files if origin else {}
-
-    def is_seed(change: Change) -> bool:
-        """Each start puts these back."""
-        if (change.change, change.type) != ("added", "file") or change.path not in seeds:
-            return False
-        with tree.open_file(home, change.path) as file:
-            return file.read(len(seeds[change.path].encode()) + 1) == seeds[change.path].encode()
-
-    return [change for change in tree.compare(directory(name) / label / "home", home, "home") if not is_seed(change)]
+    return compare(directory(name) / label / "home", store.home(name), "home")

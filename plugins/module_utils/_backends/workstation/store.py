@@ -1,107 +1,76 @@
 """What a workstation keeps about each sandbox."""
 
-from __future__ import annotations
-
-import dataclasses
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Optional
 
-from ..._base import files, roots
-from ..._base.files import Entry
+from ..._base import files, roots, state
+from ..._base.records import Json, pick
+from ..._sandbox import launch
 
-# Replaced by every run.
 CONFIG = roots.CONFIG / "sandboxes"
 # The agents' work, which outlives the declaration.
 WORK = roots.STATE / "sandboxes"
-TOOLS = roots.TOOLS
-LIBRARY = roots.PROGRAMS / "lib" / "keyless"
 LOCK = roots.RUN / "workstation.lock"
-_FORMAT = 1
+SRT = roots.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
 
 
-@dataclass(frozen=True)
-class Bind:
+class Bind(NamedTuple):
     source: str
     dest: str
     writable: bool
-    # Whether it is the operator's own directory, in which git's hooks and settings stay read-only.
+    # Whether it is the operator's own directory, in which the guarded files stay read-only.
     shared: bool
 
 
-@dataclass(frozen=True)
-class Mac:
+class Mac(NamedTuple):
     """What a launch needs on macOS besides."""
 
     backend: str
-    gate_ports: list[int]
-    ports: list[int]
+    gate_ports: tuple[int, int]
     workspace: str
     developer_tools: str
-    tls_trust: bool = False
-
-    def covers(self, other: Mac) -> bool:
-        same = (self.backend, self.gate_ports) == (other.backend, other.gate_ports)
-        return same and {*self.ports} >= {*other.ports} and self.tls_trust >= other.tls_trust
 
 
 @dataclass(frozen=True)
-class Launch:
-    """All that `keyless run` needs to start a sandbox."""
+class Launch(launch.Launch):
+    binds: tuple[Bind, ...]
+    home_files: Mapping[str, str]
+    mac: Optional[Mac] = None
 
-    name: str
-    state: str
-    uid: int
-    gid: int
-    binds: list[Bind]
-    limits: dict[str, int | None]
-    models: list[str]
-    env: dict[str, str]
-    secrets: dict[str, str] = dataclasses.field(repr=False)
-    home_files: dict[str, str]
-    mac: Mac | None = None
-    declared: dict[str, Any] = dataclasses.field(default_factory=dict)
+    @property
+    def ports(self) -> list[int]:
+        return sorted({each.port for each in self.sandbox.ports})
 
-    def entry(self) -> Entry:
-        return Entry(CONFIG / self.name / "launch.json", files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
-
-    def summary(self) -> dict[str, Any]:
-        """For diffs."""
-        shown = {name: value for name, value in asdict(self).items() if name not in ("home_files", "declared")}
-        return {**shown, "secrets": sorted(self.secrets)}
+    def entry(self) -> files.Entry:
+        return FORMAT.entry(CONFIG / self.name / launch.FILE, self)
 
 
-@dataclass(frozen=True)
-class Origin:
-    """How a sandbox's own files began, by which changes are told."""
-
-    source: str | None
-    exclude: list[str]
-    fingerprint: str
-    home_files: dict[str, str]
-
-    def entry(self, name: str) -> Entry:
-        return Entry(WORK / name / "origin.json", files.dump_state(asdict(self), _FORMAT), 0o600, secret=True)
+def _encode(one: Launch) -> Json:
+    mac = one.mac and pick(one.mac, "backend", "gate_ports", "workspace", "developer_tools")
+    return {
+        **launch.encode(one),
+        "binds": [pick(bind, "source", "dest", "writable", "shared") for bind in one.binds],
+        "limits": pick(one.sandbox.limits, "memory", "processes", "open_files"),
+        "home_files": one.home_files,
+        "mac": mac and {**mac, "ports": one.ports, **({"tls_trust": True} if one.sandbox.tls_trust else {})},
+    }
 
 
-def load_launch(name: str) -> Launch | None:
-    state = files.load_state(CONFIG / name / "launch.json", _FORMAT)
-    if state and state.get("mac"):
-        state["mac"] = Mac(**state["mac"])
-    return Launch(**{**state, "binds": [Bind(**bind) for bind in state["binds"]]}) if state else None
+def _decode(stored: Json) -> Launch:
+    mac = stored["mac"] or {}
+    ports = [{"port": port} for port in mac.get("ports", ())]
+    return Launch(
+        *launch.decode(stored, ports=ports, tls_trust=mac.get("tls_trust", False)),
+        tuple(Bind(**bind) for bind in stored["binds"]),
+        stored["home_files"],
+        Mac(mac["backend"], tuple(mac["gate_ports"]), mac["workspace"], mac["developer_tools"]) if mac else None,
+    )
 
 
-def load_origin(name: str) -> Origin | None:
-    state = files.load_state(WORK / name / "origin.json", _FORMAT)
-    return Origin(**state) if state else None
-
-
-def names_in(directory: Path) -> list[str]:
-    return sorted(path.name for path in directory.glob("[!.]*") if path.is_dir())
-
-
-def account_name(name: str) -> str:
-    return f"sandbox-{name}"
+FORMAT = state.Format(_encode, _decode)
+SETTINGS = launch.Settings(CONFIG, FORMAT, lambda name: name in launch.names_in(WORK))
 
 
 def home(name: str) -> Path:
@@ -110,3 +79,7 @@ def home(name: str) -> Path:
 
 def workspace(name: str) -> Path:
     return WORK / name / "workspace"
+
+
+def others_files(name: str) -> list[Path]:
+    return [tree for other in launch.names_in(WORK) if other != name for tree in (home(other), workspace(other))]

@@ -1,80 +1,91 @@
-"""A sandbox's own files: its home and its `clone` workspace. Nothing here deletes unsaved work unasked."""
+"""A workstation's homes and clones: making them, and taking them back to a snapshot."""
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ..._base import files, trees
-from ..._sandbox import clone
-from ..._sandbox.backend import BASELINE
-from . import snapshots, store
-from .store import Origin
+from ..._base.errors import KeylessError
+from ..._model.sandbox import Confinement
+from ..._sandbox import clone, sources
+from ..._sandbox.backend import BASELINE, Warn
+from ..._sandbox.launch import Launch
+from ..._sandbox.work import Work
+from . import sessions, snapshots, store
 
 
-def workspace_changed(name: str) -> bool:
-    tree, origin = store.workspace(name), store.load_origin(name)
-    if not tree.exists() or not any(tree.iterdir()):
-        return False
-    try:
-        return origin is None or trees.fingerprint(tree) != origin.fingerprint
-    except OSError:
-        # It is changing at this moment, or is too deep to read.
-        return True
+def of(name: str) -> Work:
+    return Work(store.WORK / name, "home", store.workspace(name), store.WORK / name / "origin.json")
 
 
-def home_changed(name: str) -> bool:
-    origin = store.load_origin(name)
-    try:
-        return store.home(name).exists() and not trees.holds_only(store.home(name), origin.home_files if origin else {})
-    except OSError:
-        return True
-
-
-def misowned(name: str, owner: tuple[int, int]) -> list[Path]:
-    trees = (tree for tree in (store.home(name), store.workspace(name)) if tree.exists())
-    return [tree for tree in trees if (tree.stat().st_uid, tree.stat().st_gid) != owner]
-
-
-def make_home(name: str, owner: tuple[int, int], home_files: Mapping[str, str]) -> None:
+def make_home(name: str, owner: tuple[int, int]) -> None:
     # Others may pass through, so that git can fill a new clone without being root. Each sandbox's part is closed.
     files.write_all(files.outdated([files.directory(store.WORK, 0o711), files.directory(store.WORK / name, 0o700)]))
     if not store.home(name).exists():
         files.write(files.directory(store.home(name), 0o700, *owner))
-    for tree in misowned(name, owner):
-        clone.give(tree, owner)
-    origin = store.load_origin(name) or Origin(None, [], "", {})
-    files.write(dataclasses.replace(origin, home_files={**origin.home_files, **home_files}).entry(name))
 
 
-def make_workspace(
-    sandbox: Mapping[str, Any],
-    source: str | None,
-    secrets: Mapping[str, str],
-    owner: tuple[int, int],
-    warn: Callable[[str], None],
-) -> None:
-    """Replaces the present one, which the caller has found unchanged. `source` has its links resolved."""
-    name, declared = sandbox["name"], sandbox["workspace"]
+def drop_stale_seeds(name: str, seeds: Mapping[str, str]) -> None:
+    """Each start puts back those that are missing."""
+    for path in of(name).stale_seeds(seeds):
+        with trees.unless_gone(), trees.parent_of(store.home(name), path) as (parent, leaf):
+            os.unlink(leaf, dir_fd=parent)
+
+
+def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
+    """It replaces the present one."""
+    name = sandbox.name
     for leftover in store.WORK.glob(".*"):
         files.remove(leftover)
     staging = Path(tempfile.mkdtemp(dir=store.WORK, prefix=".clone-"))
     try:
-        warnings = clone.fill(staging, source, sandbox, secrets, owner) if source else []
-        os.chown(staging, *owner)
-        origin = store.load_origin(name) or Origin(None, [], "", {})
+        warnings = clone.fill(staging, source, sandbox, owner)
         with snapshots.made(name, BASELINE, {"workspace": staging}):
             if store.workspace(name).exists():
                 store.workspace(name).rename(store.WORK / ".replaced")
-        fingerprint = trees.fingerprint(staging)
-        files.write(Origin(declared["src"], declared["exclude"], fingerprint, origin.home_files).entry(name))
+        clone.note_origin(of(name), sandbox, staging)
         staging.rename(store.workspace(name))
     finally:
         files.remove(staging)
         files.remove(store.WORK / ".replaced")
     for warning in warnings:
-        warn(f"sandbox {name!r}: {warning}")
+        warn(warning)
+
+
+def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
+    name, source = launch.name, sources.clone_source(launch.sandbox) if refresh else None
+    staging, saved = snapshots.directory(name) / ".staging", snapshots.directory(name) / label
+    kept = {part: top for part, top in snapshots.parts(name).items() if not (refresh and part == "workspace")}
+    with snapshots.locked(name):
+        if not saved.exists():
+            raise KeylessError(f"The snapshot {label} has just been deleted.")
+        try:
+            try:
+                snapshots.copy({part: saved / part for part in kept}, staging)
+            except snapshots.NoRoom:
+                # What is to be lost anyway makes room. The snapshot stays whole, so this can be run again.
+                with files.locked(store.LOCK):
+                    sessions.end(name)
+                for top in kept.values():
+                    files.remove(top)
+                snapshots.discard_newer(name, label)
+                snapshots.copy({part: saved / part for part in kept}, staging)
+            for part in kept:
+                trees.give(staging / part, launch.owner)
+            with files.locked(store.LOCK):
+                sessions.end(name)
+                if refresh:
+                    make_clone(launch.sandbox, source, launch.owner, warn)
+                for part, top in kept.items():
+                    files.unlock(top)
+                    with contextlib.suppress(FileNotFoundError):
+                        top.rename(staging / f"old-{part}")
+                    (staging / part).rename(top)
+                drop_stale_seeds(name, of(name).origin().home_files)
+            snapshots.discard_newer(name, label)
+        finally:
+            files.remove(staging)

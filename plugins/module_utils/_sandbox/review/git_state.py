@@ -10,18 +10,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..._base.errors import KeylessError
-from . import scratch_git, tree
+from ..._base import trees
+from . import scratch_git
 
 _LARGEST = 256 << 20
 _REFS = re.compile(r"((?:.*/)?\.git(?:/modules/.+?)?)/(refs/heads/.+|refs/stash|packed-refs)")
 
 
 def _read(top: Path, path: str) -> bytes | None:
-    try:
-        with tree.open_file(top, path) as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, _LARGEST))
-    except (tree.Moving, OSError):
-        return None
+    with contextlib.suppress(KeylessError, OSError):
+        return trees.read_file(top, path, _LARGEST)
+    return None
 
 
 def _text(top: Path, path: str) -> str:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO
 
 from ..._base.errors import KeylessError
-from ..._base.trees import excluded_by
+from ..._base import trees
+from ..._model.exclusions import excluded_by
 from ..backend import Change
-from . import git_state, scratch_git, tree
+from . import git_state, scratch_git
 
 # With the spellings that git itself takes for .git on other file systems.
 _GITS_OWN = re.compile(r"(?i)(^|[/\\])(\.git|git~1)[. ]*([/\\:]|$)")
@@ -44,7 +45,7 @@ def select(
             chosen.remove(change)
             notes.append(f"left out, as workspace.exclude names it: {change.path!a}. --all takes it.")
     for change in (change for change in chosen if change.type == "link" and change.change != "removed"):
-        target = tree.read_link(now, change.path)
+        target = trees.read_link(now, change.path)
         if posixpath.normpath(posixpath.join(posixpath.dirname(change.path), target)).startswith(("/", "..")):
             notes.append(f"the link {change.path!a} leads out of the workspace, to {target!a}.")
     branches = git_state.other_branches_moved(before, now, [change.path for change in changes])
@@ -86,9 +87,9 @@ def _commit(branch: bytes, top: Path, files: Sequence[Change], guard: Callable[[
     yield b"commit refs/heads/%s\ncommitter keyless <keyless@keyless.invalid> 0 +0000\ndata 0\n" % branch
     for file in files:
         if file.type == "link":
-            mode, content = b"120000", os.fsencode(tree.read_link(top, file.path))
+            mode, content = b"120000", os.fsencode(trees.read_link(top, file.path))
         else:
-            with tree.open_file(top, file.path) as opened:
+            with trees.open_file(top, file.path) as opened:
                 status = os.fstat(opened.fileno())
                 if status.st_size > _LARGEST:
                     raise KeylessError(

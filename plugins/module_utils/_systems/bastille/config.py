@@ -58,6 +58,10 @@ def parse_version(script: str) -> str:
     return version
 
 
+def is_set_up() -> bool:
+    return find_program("bastille") is not None and CONFIG_FILE.exists()
+
+
 def read() -> Config:
     program = find_program("bastille")
     if program is None:

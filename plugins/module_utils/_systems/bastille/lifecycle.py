@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
-from ..._base import files
+from ..._base import files, trees
 from ..._base.commands import run
 from ..._base.errors import KeylessError
-from . import host, jailconf, kernel, limits, mounts, network, tree
+from . import host, jailconf, kernel, limits, mounts, network
 from .config import Config
 from .spec import check_name
 
@@ -104,8 +106,23 @@ def make_mount_points(name: str, fstab: str, config: Config, covered: Iterable[s
     for entry in mounts.parse_fstab(fstab):
         if mounts.is_below(entry.path, root) and not any(mounts.is_within(entry.path, each) for each in outer):
             is_file = entry.type == "nullfs" and os.path.isfile(entry.source)
-            tree.make_mount_point(root, entry.path[len(str(root)) :], is_file=is_file)
+            make_mount_point(root, entry.path[len(str(root)) :], is_file=is_file)
         outer.append(entry.path)
+
+
+def make_mount_point(root: Path, path: str, *, is_file: bool = False) -> None:
+    with trees.unless_gone(), trees.parent_of(root, path, create=True) as (parent, name):
+        with contextlib.suppress(FileExistsError):
+            if is_file:
+                os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW, 0o644, dir_fd=parent))
+            else:
+                os.mkdir(name, 0o755, dir_fd=parent)
+        if (stat.S_ISREG if is_file else stat.S_ISDIR)(os.lstat(name, dir_fd=parent).st_mode):
+            return
+    raise KeylessError(
+        f"{path} cannot be a mount point: in {root}, part of it is a link or a file of the wrong kind. "
+        "Choose another path, or remove that from inside the jail."
+    )
 
 
 def _is_running(name: str, config: Config) -> bool:

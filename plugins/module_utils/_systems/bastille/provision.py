@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..._base import files
 from ..._base.errors import KeylessError
-from . import inside, tree
+from ..._base import trees
+from . import inside
 from .spec import Jail
 from .templates import Template, install_command
 
@@ -28,7 +29,7 @@ class Receipt:
 def read_receipt(root: Path) -> Receipt:
     """A receipt that cannot be read is an empty one: the jail can spoil it, and must not block a run by that."""
     try:
-        state = json.loads(tree.read_file(root, RECEIPT) or b"")
+        state = json.loads(trees.read_file(root, RECEIPT) or b"")
         if state["format"] == _FORMAT:
             return Receipt(set(map(str, state["packages"])), {key: str(v) for key, v in state["templates"].items()})
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -53,7 +54,7 @@ def apply(wanted: Jail, templates: Sequence[Template], root: Path, restart: Call
         inside.run(wanted.name, argv, stdin=stdin, environment=environment, timeout=timeout)
 
     receipt = read_receipt(root)
-    has_pkg = tree.read_file(root, "/usr/local/sbin/pkg", 1)
+    has_pkg = trees.read_file(root, "/usr/local/sbin/pkg", 1)
     missing = missing_packages(wanted.name, wanted.packages) if has_pkg else list(wanted.packages)
     if missing:
         execute(install_command(missing))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ..._model import guarded
+
 READ_TREES = (
     "/Applications/Xcode.app",
     "/Library/Apple",
@@ -90,20 +92,12 @@ HOME_SECRETS = (
 
 # Not writable, because something outside the sandbox runs them later.
 SYSTEM_RUN_LATER = ("/Applications", "/Library", "/bin", "/opt/homebrew", "/private/etc", "/sbin", "/usr")
-_START_UP = (
-    *(".bash_login", ".bash_logout", ".bash_profile", ".bashrc", ".gitconfig", ".profile"),
-    *(".zlogin", ".zlogout", ".zprofile", ".zshenv", ".zshrc"),
-)
-PROJECT_RUN_LATER = (*_START_UP, ".claude", ".codex", ".envrc", ".gemini", ".idea", ".mcp.json", ".vscode")
 HOME_RUN_LATER = (
-    *PROJECT_RUN_LATER,
+    *guarded.IN_PROJECT,
     *(".cargo/bin", ".claude.json", ".config/fish", ".config/git", ".deno/bin", ".local/bin", "bin"),
     "Library/LaunchAgents",
 )
 GIT = ".git"
-# `commondir` makes git take its configuration and hooks from another directory.
-GIT_RUN_LATER = ("commondir", "config", "config.worktree", "hooks")
-
 PROTECTED = frozenset((*SYSTEM_SECRETS, *HOME_SECRETS, *SYSTEM_RUN_LATER, *HOME_RUN_LATER, GIT))
 
 # Where ssh-agent, Docker and tmux listen.

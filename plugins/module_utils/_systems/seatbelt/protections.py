@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ..._model import guarded
 from . import baseline
 from .grants import Grants
 from .paths import ReadLink, ancestors, join, no_links, overlaps, resolve, spellings, within
@@ -51,7 +52,7 @@ class Protections:
         if within("/Users", grants.readable):
             self._protect_every_home()
         for project in grants.projects:
-            self._protect_names(self.read_only, project, baseline.PROJECT_RUN_LATER)
+            self._protect_names(self.read_only, project, guarded.IN_PROJECT)
             if baseline.GIT not in self._lifted:
                 self._protect_git(project)
 
@@ -120,7 +121,7 @@ class Protections:
         nested = f"({any_case('/modules')}/.+|{any_case('/worktrees')}{_COMPONENT})?"
         self.read_only.add_pattern(project, f"^.*{git}$")
         self.read_only.entries.add(join(project, baseline.GIT))
-        for name in baseline.GIT_RUN_LATER:
+        for name in guarded.IN_GIT:
             self.read_only.add_pattern(project, f"^.*{git}{nested}{any_case('/' + name)}(/.*)?$")
             self._protect(self.read_only, join(project, f"{baseline.GIT}/{name}"))
         for directory in ("/modules", "/worktrees"):

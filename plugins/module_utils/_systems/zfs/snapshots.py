@@ -35,6 +35,16 @@ def converge(
     return Outcome(steps, before, after)
 
 
+def take(names: Sequence[str], label: str) -> None:
+    """Of all these datasets at one moment."""
+    with host_lock():
+        _apply(Step(("snapshot", *(f"{name}@{datasets.check_label(label)}" for name in names))))
+
+
+def destroy(snapshots: Sequence[str]) -> None:
+    converge([Snapshot(each.dataset, each.snapshot, "absent") for each in map(Dataset, snapshots)])
+
+
 def observe(wanted: Sequence[Snapshot], jails: Mapping[str, str]) -> Observed:
     rollbacks = [each for each in wanted if each.state == "rolled_back"]
     if rollbacks:

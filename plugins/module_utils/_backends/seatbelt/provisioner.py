@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,12 @@ from ..._sandbox.sources import Survey
 from ..._systems.macos import homebrew
 from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import install
-from ..workstation import planning, store
-from ..workstation.planning import Wanted
+from ..workstation import binds, store
+from ..workstation.provisioner import WorkstationProvisioner
+from ..._gate.converge import next_roster
+from ..._model.sandbox import Sandbox
+from ..._sandbox.plan import Fit
+from ..._gate.wanted import Wanted
 from ..workstation.store import Bind, Launch, Mac
 from . import confinement
 
@@ -48,86 +53,53 @@ exec /usr/bin/mktemp $flags "${TMPDIR%/}/$prefix.XXXXXXXXXX"
 """
 
 
-def places(name: str, mac: Mac) -> Places:
-    return Places(
-        home=os.path.realpath(store.home(name)),
-        workspace=mac.workspace,
-        config=confinement.files(name),
-        # ssh fills in the variable.
-        ssh_key="${KEYLESS_SESSION}/ssh-key",
-        tools=str(store.TOOLS),
-        node=str(NODE_BIN),
-        arch=system.node_arch(),
-        gate="127.0.0.1",
-        egress_port=mac.gate_ports[0],
-        model_port=mac.gate_ports[1],
-    )
+class SeatbeltProvisioner(WorkstationProvisioner):
+    def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
+        before = store.SETTINGS.load(sandbox.name)
+        return bool(before and before.mac and before.mac.backend != self.host.backend) or super().withdraws(sandbox, found)
+
+    @functools.cached_property
+    def _roster(self) -> gate_store.Roster:
+        """In a dry run, the gate has not given out the ports."""
+        stored, host = gate_store.load_roster(), self.host
+        return next_roster(Wanted(tuple(host.kept), host.upstream, host.gate), stored) if self.run.check_mode else stored
+
+    def settings(self, sandbox: Sandbox, found: Survey, owner: tuple[int, int]) -> Fit:
+        """It changes nothing, but asks the host: a new profile is compiled here, before the old one is replaced."""
+        name, before = sandbox.name, store.SETTINGS.load(sandbox.name)
+        home, clone = os.path.realpath(store.home(name)), os.path.realpath(store.workspace(name))
+        shared = [dataclasses.replace(each, dest=each.src) for each in found.shared(sandbox, "")]
+        given = binds.of(name, home, clone if sandbox.has_clone else None, shared)
+        _require_reachable(given, owner[0])
+        # The gate has no ports for a stopped sandbox.
+        gate_ports = self._roster.ports_of(name) if name in self._roster.callers else (0, 0)
+        mac = Mac(self.host.backend, gate_ports, given[1].dest, _developer_tools())
+        seen = confinement.places(name, mac)
+        setup = agent_setup.prepare(dataclasses.replace(sandbox, env={**_environment(name, seen, mac), **sandbox.env}), seen)
+        seeds = {**setup.home_files, ".ssh/known_hosts": ""}
+        launch = Launch(sandbox, owner, sandbox.callable_models, setup.env, given, seeds, mac)
+        # ssh takes `~` from the account, which is not the sandbox's home.
+        ssh_config = setup.files["ssh_config"].replace("~/.ssh/config", f"{home}/.ssh/config")
+        own = {"ssh_config": f"{ssh_config}\tUserKnownHostsFile {home}/.ssh/known_hosts\n", "bin/mktemp": _MKTEMP}
+        rules, warnings = _rules(launch, mac)
+        entries = [
+            # The agent passes through these on the way to its own files.
+            *(directory(path) for path in (store.CONFIG, store.WORK, store.WORK / name)),
+            directory(confinement.temporary(name), 0o700, *owner),
+            *agent_setup.settings_files(store.CONFIG / name / "files", {**setup.files, **own}),
+            rules,
+        ]
+        has_moved = bool(before and before.mac and before.mac.gate_ports != gate_ports)
+        return Fit(launch, entries, seeds, needs_halt=has_moved, warnings=warnings)
 
 
-def wanted(
-    sandbox: Mapping[str, Any],
-    secrets: Mapping[str, str],
-    found: Survey,
-    owner: tuple[int, int],
-    warn: Callable[[str], None],
-) -> Wanted:
-    """It changes nothing, but asks the host: a new profile is compiled here, before the old one is replaced."""
-    name = sandbox["name"]
-    shared = planning.wanted(sandbox, secrets, found, owner).launch
-    binds = [
-        dataclasses.replace(one, dest=one.source if one.shared else os.path.realpath(one.source))
-        for one in shared.binds
-    ]
-    _require_reachable(binds, owner[0])
-    roster = gate_store.load_roster()
-    mac = Mac(
-        backend=sandbox["backend"],
-        # The gate has no ports for a stopped sandbox, nor in a dry run for a new one.
-        gate_ports=list(roster.ports_of(name)) if name in roster.callers else [0, 0],
-        ports=sorted({entry["port"] for entry in sandbox["ports"]}),
-        workspace=binds[1].dest,
-        developer_tools=_developer_tools(),
-        tls_trust=sandbox["tls_trust"],
-    )
-    seen = places(name, mac)
-    setup = agent_setup.prepare({**sandbox, "env": {**_environment(name, seen, mac), **sandbox["env"]}}, secrets, seen)
-    home_files = {**setup.home_files, ".ssh/known_hosts": ""}
-    launch = dataclasses.replace(shared, binds=binds, env=setup.env, home_files=home_files, mac=mac)
-    # ssh takes `~` from the account, which is not the sandbox's home.
-    ssh_config = setup.files["ssh_config"].replace("~/.ssh/config", f"{seen.home}/.ssh/config")
-    files = {**setup.files, "ssh_config": f"{ssh_config}\tUserKnownHostsFile {seen.home}/.ssh/known_hosts\n"}
-    files["bin/mktemp"] = _MKTEMP
-    entries = [
-        # The agent passes through these on the way to its own files.
-        *(directory(path) for path in (store.CONFIG, store.WORK, store.WORK / name)),
-        directory(confinement.temporary(name), 0o700, *owner),
-        *(
-            Entry(store.CONFIG / name / "files" / file, text, 0o755 if file.startswith("bin/") else 0o644)
-            for file, text in files.items()
-        ),
-        _rules(launch, mac, warn),
-        launch.entry(),
-    ]
-    return Wanted(launch, entries)
-
-
-def withdraws(sandbox: Mapping[str, Any], before: Launch) -> bool:
-    """Whether the declaration alone shows that a port or `tls_trust` is withdrawn, or the back end changed."""
-    if before.mac is None:
-        return False
-    ports = [entry["port"] for entry in sandbox["ports"]]
-    now = dataclasses.replace(before.mac, backend=sandbox["backend"], ports=ports, tls_trust=sandbox["tls_trust"])
-    return not now.covers(before.mac)
-
-
-def _rules(launch: Launch, mac: Mac, warn: Callable[[str], None]) -> Entry:
+def _rules(launch: Launch, mac: Mac) -> tuple[Entry, list[str]]:
     path = confinement.rules_file(launch.name, mac)
     if mac.backend == "srt":
-        return Entry(path, confinement.srt_text(launch, mac))
+        return Entry(path, confinement.srt_text(launch, mac)), []
     profile = install.prepare({path: confinement.seatbelt_policy(launch, mac)}).profiles[path]
-    for warning in profile.warnings:
-        warn(f"sandbox {launch.name!r}: {warning.partition(' Narrow that deny')[0]}")
-    return Entry(path, profile.text)
+    warnings = [f"sandbox {launch.name!r}: {each.partition(' Narrow that deny')[0]}" for each in profile.warnings]
+    return Entry(path, profile.text), warnings
 
 
 def _developer_tools() -> str:
@@ -138,8 +110,8 @@ def _developer_tools() -> str:
     return found
 
 
-def _require_reachable(binds: list[Bind], uid: int) -> None:
-    for bind in binds:
+def _require_reachable(given: Sequence[Bind], uid: int) -> None:
+    for bind in given:
         for parent in Path(bind.source).parents if bind.shared else ():
             status = parent.stat()
             if status.st_uid != uid and not status.st_mode & stat.S_IXOTH:

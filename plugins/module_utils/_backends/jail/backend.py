@@ -1,0 +1,120 @@
+"""Sandboxes as Bastille jails on FreeBSD. What `keyless run` does not need is imported late."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ..._base import files
+from ..._base.commands import run
+from ..._sandbox.backend import Grant, Provisioner, Snapshots, Usage, Warn, declared_grants
+from ..._systems.bastille import kernel
+from . import launcher, links, memory, store
+
+if TYPE_CHECKING:
+    from ..._base.changes import Run
+    from ..._gate.decisions import Decision
+    from ..._model.host import Host
+    from ..._sandbox.checks import Boundary
+    from ..._sandbox.work import Work
+    from ..._systems.bastille.config import Config
+
+_SYSTEM = ("/bin", "/etc", "/lib", "/libexec", "/sbin", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share", "/dev")
+
+
+class Jails:
+    lives_on = True
+    settings = store.SETTINGS
+    started = staticmethod(launcher.started)
+
+    @functools.cached_property
+    def _config(self) -> Config:
+        from ..._systems.bastille import config
+
+        return config.read() if config.is_set_up() else config.Config()
+
+    @property
+    def snapshots(self) -> Snapshots:
+        from . import snapshots
+
+        return snapshots
+
+    def provisioner(self, host: Host, run: Run) -> Provisioner:
+        from .provisioner import JailProvisioner
+
+        return JailProvisioner(host, self._config, run)
+
+    def work(self, name: str) -> Work:
+        from . import home
+
+        return home.work_of(name, self._config)
+
+    def boundary(self, name: str) -> Boundary:
+        from . import boundary
+
+        return boundary.boundary(name)
+
+    def usage(self, name: str) -> Usage:
+        from ..._systems.zfs import datasets
+
+        link, running, kill = links.require().links.get(name), kernel.running().get(name), memory.last_kill(name)
+        top = str(self._config.dataset(name))
+        dataset = datasets.read([top], recursive=False).get(top)
+        return Usage(
+            running is not None,
+            link.address if link else "",
+            dataset.used if dataset else None,
+            memory.used(running.jid) if running else 0,
+            "" if running else files.read_text(store.lapse_record(name)) or "",
+            (kill.describe(name), kill._asdict()) if kill else None,
+        )
+
+    def grants(self, name: str) -> list[Grant]:
+        launch = self.settings.find(name)
+        return [
+            *(Grant(path, False, "the jail's own system") for path in (*_SYSTEM, store.FILES)),
+            Grant("/dev/null", True, "the jail's own system"),
+            Grant(store.HOME, True, "its own home"),
+            *(Grant(path, True, "its own temporary directory", apart=True) for path in ("/tmp", "/var/tmp")),
+            *declared_grants(launch.sandbox, store.WORKSPACE),
+            *(Grant(path, False, "programs on the host obey these files") for path in launch.guarded),
+        ]
+
+    def firewall_log(self) -> Callable[[str], list[Decision]]:
+        from . import pflog
+
+        return functools.partial(pflog.refusals, pflog.stored_lines())
+
+    @contextlib.contextmanager
+    def following_firewall(self, name: str) -> Iterator[Callable[[], list[Decision]]]:
+        from . import pflog
+
+        with pflog.live_lines() as read:
+            yield lambda: pflog.refusals(read(), name)
+
+    def halt(self, name: str) -> None:
+        from ..._systems.bastille import lifecycle
+        from . import guard
+
+        run(["pkill", "-KILL", "-j", name], check=False)
+        # The watchdog may be at it too.
+        with files.locked(guard.LOCK):
+            lifecycle.stop(name, self._config, graceful=False)
+        if link := links.require().links.get(name):
+            run(["pfctl", "-k", link.address], check=False)
+
+    def settle(self, name: str) -> None:
+        if name in kernel.running():
+            self.halt(name)
+
+    def resume(self, name: str) -> None:
+        from . import home
+
+        home.start(self.settings.ready(name), self._config)
+
+    def reset(self, name: str, label: str, refresh: bool, warn: Warn) -> None:
+        from . import snapshots
+
+        snapshots.reset(self.settings.find(name), label, refresh, self.halt, warn)

@@ -1,0 +1,44 @@
+"""Sandboxes on Linux: srt, inside a file system that bubblewrap builds."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..._sandbox.backend import Grant, Provisioner, declared_grants
+from ..workstation import binds
+from ..workstation.backend import Workstation
+from . import cgroups, launcher, view
+
+if TYPE_CHECKING:
+    from ..._base.changes import Run
+    from ..._model.host import Host
+    from ..._sandbox.checks import Boundary
+
+
+class Srt(Workstation):
+    started = staticmethod(launcher.started)
+
+    def provisioner(self, host: Host, run: Run) -> Provisioner:
+        from .provisioner import SrtProvisioner
+
+        return SrtProvisioner(host, run)
+
+    def boundary(self, name: str) -> Boundary:
+        from . import boundary
+
+        return boundary.boundary(name)
+
+    def memory_used(self, name: str) -> int:
+        return cgroups.memory_used(name) or super().memory_used(name)
+
+    def grants(self, name: str) -> list[Grant]:
+        launch, etc = self.settings.find(name), (f"/etc/{file}" for file in view.etc_files(name, 0, 0))
+        return [
+            *(Grant(path, False, "the system") for path in (*view.host_paths(), "/dev", "/proc", view.PLACES.config, *etc)),
+            Grant(os.devnull, True, "the system"),
+            Grant(view.PLACES.home, True, "its own home"),
+            Grant("/tmp", True, "its own temporary directory", apart=True),
+            *declared_grants(launch.sandbox, view.PLACES.workspace),
+            *(Grant(path, False, "programs on the host obey this file") for path in binds.guarded_paths(launch.binds)),
+        ]

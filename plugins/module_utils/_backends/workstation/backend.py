@@ -1,0 +1,70 @@
+"""What Linux and a Mac have in common: a sandbox lasts for one command, and its files are plain directories.
+
+What `keyless run` does not need is imported late.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from ..._base import files
+from ..._base.commands import run
+from ..._gate import store as gate_store
+from ..._sandbox.backend import Snapshots, Usage, Warn
+from . import sessions, store
+
+if TYPE_CHECKING:
+    from ..._gate.decisions import Decision
+    from ..._sandbox.work import Work
+
+
+class Workstation:
+    lives_on = False
+    settings = store.SETTINGS
+
+    @property
+    def snapshots(self) -> Snapshots:
+        from . import snapshots
+
+        return snapshots
+
+    def work(self, name: str) -> Work:
+        from . import work
+
+        return work.of(name)
+
+    def memory_used(self, name: str) -> int:
+        return sum(sessions.resident(name).values())
+
+    def usage(self, name: str) -> Usage:
+        roster, running = gate_store.load_roster(), bool(sessions.running(name))
+        address = f"127.0.0.1:{roster.ports_of(name)[0]}" if name in roster.callers else ""
+        # It fails for a file that goes meanwhile, and still gives the sum.
+        kilobytes = run(["du", "-sk", str(store.WORK / name)], check=False).stdout.split("\t")[0]
+        disk = int(kilobytes) * 1024 if kilobytes.isdigit() else None
+        return Usage(running, address, disk, self.memory_used(name) if running else 0)
+
+    def firewall_log(self) -> Callable[[str], list[Decision]]:
+        """Its sandboxes have no route to refuse."""
+        return lambda _name: []
+
+    def following_firewall(self, name: str) -> AbstractContextManager[Callable[[], list[Decision]]]:
+        return contextlib.nullcontext(list)
+
+    def halt(self, name: str) -> None:
+        sessions.end(name)
+
+    def settle(self, name: str) -> None:
+        with files.locked(store.LOCK):
+            sessions.end(name)
+
+    def resume(self, name: str) -> None:
+        """Nothing runs here until the next `keyless run`."""
+
+    def reset(self, name: str, label: str, refresh: bool, warn: Warn) -> None:
+        from . import work
+
+        work.reset(self.settings.find(name), label, refresh, warn)

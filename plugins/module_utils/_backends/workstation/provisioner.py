@@ -1,0 +1,123 @@
+"""A workstation during a run of the playbook. Linux and a Mac differ in what a sandbox's settings are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from ..._base import files, roots
+from ..._base.changes import Run
+from ..._base.commands import SYSTEM_PYTHON
+from ..._base.errors import KeylessError
+from ..._model.host import Host
+from ..._model.sandbox import Sandbox
+from ..._sandbox import installation, sources
+from ..._sandbox.launch import Launch, names_in
+from ..._sandbox.plan import Fit, Plan, Presence
+from ..._sandbox.sources import Survey
+from ..._systems import accounts, software
+from . import sessions, snapshots, store, work
+
+
+def _account(name: str) -> str:
+    return f"sandbox-{name}"
+
+
+class WorkstationProvisioner:
+    tightens: Collection[str] = ()
+
+    def __init__(self, host: Host, run: Run) -> None:
+        self.host, self.run = host, run
+
+    def settings(self, sandbox: Sandbox, found: Survey, owner: tuple[int, int]) -> Fit:
+        raise NotImplementedError
+
+    def presence(self) -> Mapping[str, Presence]:
+        with_accounts = {name.removeprefix(_account("")) for name in accounts.ours() if name.startswith(_account(""))}
+        stored, found = {*names_in(store.WORK), *with_accounts}, {}
+        for name in {*stored, *names_in(sessions.DIRECTORY)}:
+            is_running = bool(sessions.running(name))
+            found[name] = Presence(name in stored, is_running, is_running, store.workspace(name).exists())
+        return found
+
+    def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
+        before = store.SETTINGS.load(sandbox.name)
+        held = [(bind.source, "rw" if bind.writable else "ro") for bind in (before.binds if before else ()) if bind.shared]
+        return not found.still_shares(sandbox, held)
+
+    def fit(self, sandbox: Sandbox, found: Survey) -> Fit:
+        name, owner = sandbox.name, sources.borrowed_owner(sandbox, found)
+        if owner is None and (account := accounts.find(_account(name))):
+            owner = account.pw_uid, account.pw_gid
+        fit, before = self.settings(sandbox, found, owner or (-1, -1)), store.SETTINGS.load(name)
+        return replace(
+            fit,
+            is_created=owner is not None and store.home(name).exists(),
+            needs_halt=fit.needs_halt or before is None or before.owner != owner,
+            misowned=files.misowned([store.home(name), store.workspace(name)], fit.launch.owner),
+        )
+
+    def unsaved(self, name: str) -> list[str]:
+        return ["snapshots"] if snapshots.has_any(name) else []
+
+    def has_snapshots_of_clone(self, name: str) -> bool:
+        return snapshots.has_any(name)
+
+    def tighten(self, sandboxes: Sequence[Sandbox]) -> Collection[str]:
+        return ()
+
+    def install_software(self) -> None:
+        host = self.host
+        if host.jails:
+            raise KeylessError(f"{host.name} is in the group jail_hosts, and jails need FreeBSD.")
+        software.install(
+            self.run, packages=host.packages, formulae=host.packages, environments=software.NODE, npm_projects=host.npm_projects
+        )
+
+    def locked(self) -> AbstractContextManager[None]:
+        return files.locked(store.LOCK, unless=self.run.check_mode)
+
+    def prepare(self, library: Mapping[str, str]) -> None:
+        installation.install(library, SYSTEM_PYTHON, self.run)
+
+    def retire(self, name: str) -> None:
+        sessions.end(name)
+        if (store.WORK / name).exists():
+            # On a Mac it was open to the agent's account, whose number may go to another.
+            (store.WORK / name).chmod(0o700)
+
+    def delete(self, name: str) -> None:
+        files.remove(store.WORK / name)
+        accounts.remove(_account(name))
+
+    def build(self, sandbox: Sandbox) -> None:
+        """Its programs are the host's."""
+
+    def create(self, sandbox: Sandbox, found: Survey) -> None:
+        owner = sources.borrowed_owner(sandbox, found)
+        if owner is None:
+            account = accounts.ensure(_account(sandbox.name))
+            owner = account.pw_uid, account.pw_gid
+        work.make_home(sandbox.name, owner)
+
+    def halt(self, name: str) -> None:
+        sessions.end(name)
+
+    def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
+        work.make_clone(sandbox, source, owner, self.run.warn)
+
+    def activate(self, sandbox: Sandbox, found: Survey) -> None:
+        """Nothing runs here until the next `keyless run`."""
+
+    def seed(self, launch: Launch, seeds: Mapping[str, str]) -> None:
+        work.drop_stale_seeds(launch.name, seeds)
+
+    def finish(self, planned: Plan) -> None:
+        """Nothing is left over."""
+
+    def uninstall(self, planned: Plan, discard: bool) -> None:
+        for account in () if discard else (name for name in accounts.ours() if name.startswith(_account(""))):
+            if self.run.does(f"remove the account {account}"):
+                accounts.remove(account)
+        self.run.remove(sessions.DIRECTORY, *([store.WORK] if discard else []))

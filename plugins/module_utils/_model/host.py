@@ -1,0 +1,95 @@
+"""All that is declared for one sandbox host, as the controller hands it to the modules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Optional
+
+from .._base import records
+from .._base.errors import KeylessError
+from .egress import Destination
+from .sandbox import Sandbox
+
+#: The files of each npm project, by its directory.
+Projects = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The proxy, as a gate reaches it."""
+
+    address: str
+    port: int
+    tls: bool
+    certificate_name: str
+    #: Empty for the system's trust store.
+    certificate: str = ""
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    alias_prefix: str
+    base_port: int
+    rotate: tuple[str, ...]
+    dns_servers: tuple[str, ...]
+    log_megabytes: int
+    logs_kept: int
+
+
+@dataclass(frozen=True)
+class JailSettings:
+    """The variables of the roles host_bootstrap, egress_firewall and agent_jail."""
+
+    release: str
+    pool: str
+    mirror: str
+    reboot: bool
+    #: The files that Linux builds need, if the host allows those.
+    linux_runtime: Optional[Mapping[str, Any]]
+    network: str
+    default_deny: bool
+    admin_sources: tuple[str, ...]
+    admin_ports: tuple[int, ...]
+    revert_seconds: int
+    repository: str
+    generation: str
+    packages: tuple[str, ...]
+    image_egress: tuple[Destination, ...]
+    #: The files of the images' Bastille template.
+    template: Mapping[str, str] = field(default_factory=dict)
+    image_projects: Projects = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    #: jail, srt or seatbelt.
+    backend: str
+    sandboxes: tuple[Sandbox, ...]
+    gate: GateSettings
+    upstream: Optional[Upstream] = None
+    jails: Optional[JailSettings] = None
+    #: These two are installed on the host itself.
+    packages: tuple[str, ...] = ()
+    npm_projects: Projects = field(default_factory=dict)
+
+    @property
+    def kept(self) -> list[Sandbox]:
+        return [sandbox for sandbox in self.sandboxes if sandbox.state != "absent"]
+
+    @property
+    def names(self) -> set[str]:
+        return {sandbox.name for sandbox in self.sandboxes}
+
+    def jail_settings(self) -> JailSettings:
+        if self.jails is None:
+            raise KeylessError(f"{self.name} is not in the group jail_hosts. Add it there.")
+        return self.jails
+
+
+def received(declaration: Mapping[str, Any], secrets: Optional[Mapping[str, Mapping[str, str]]] = None) -> Host:
+    """From a module's options. Secrets travel apart, so that Ansible can keep them out of its output."""
+    if declaration["problems"]:
+        raise KeylessError(declaration["problems"])
+    host = records.from_json(Host, declaration["host"])
+    given = secrets or {}
+    return replace(host, sandboxes=tuple(replace(one, secrets=given.get(one.name, {})) for one in host.sandboxes))

@@ -1,0 +1,148 @@
+"""One checked entry of `sandboxes:`. The values here are the defaults, and fields.py says how each is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Optional
+
+from .egress import Destination
+
+State = Literal["present", "stopped", "absent"]
+STATES = ("present", "stopped", "absent")
+SSH_KEY_SECRET = "GIT_SSH_KEY"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    #: A directory or a git URL. Without one, the clone begins empty.
+    src: Optional[str] = None
+    mode: Literal["clone", "ro", "rw"] = "clone"
+    exclude: tuple[str, ...] = (".env*", ".npmrc")
+
+
+@dataclass(frozen=True)
+class Mount:
+    src: str
+    dest: str
+    mode: Literal["ro", "rw"] = "ro"
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: Optional[int] = None
+    processes: Optional[int] = None
+    open_files: Optional[int] = None
+    disk: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Budget:
+    usd: Optional[float] = 5.0
+    per: Optional[str] = "1d"
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str = ""
+    email: str = ""
+
+
+class Direct(NamedTuple):
+    address: str
+    port: int
+    protocol: str
+
+
+@dataclass(frozen=True)
+class Port:
+    port: int
+    sources: tuple[str, ...] = ()
+
+
+class Network(NamedTuple):
+    mode: str = "routed"
+    #: These two are a bridged jail's.
+    address: str = ""
+    bridge: str = ""
+
+
+@dataclass(frozen=True)
+class Component:
+    """An agent or a toolchain, as the catalog has it for one system."""
+
+    title: str
+    #: The directory of its npm project.
+    npm: Optional[str]
+    packages: tuple[str, ...]
+    commands: Mapping[str, tuple[str, ...]]
+    checks: Mapping[str, tuple[str, ...]]
+    env: Mapping[str, str]
+    #: Text, or data that is written as JSON.
+    files: Mapping[str, Any]
+    home_files: Mapping[str, Any]
+    #: Where its Node is, if that is not the usual one.
+    node: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str = ""
+    state: State = "present"
+
+
+@dataclass(frozen=True)
+class Access(Named):
+    """The fields that the gate keeps."""
+
+    egress: tuple[Destination, ...] = ()
+    #: What each preset in `egress` stands for.
+    presets: Mapping[str, tuple[Destination, ...]] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    budget: Budget = Budget()
+
+
+@dataclass(frozen=True)
+class Confinement(Named):
+    """The fields that the back end keeps, so that `keyless` can start, explain and check the sandbox."""
+
+    workspace: Workspace = Workspace()
+    mounts: tuple[Mount, ...] = ()
+    limits: Limits = Limits()
+    ports: tuple[Port, ...] = ()
+    direct: tuple[Direct, ...] = ()
+    tls_trust: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    git: Author = Author()
+
+    @property
+    def has_clone(self) -> bool:
+        return self.workspace.mode == "clone"
+
+    def shared(self, workspace_at: str = "") -> tuple[Mount, ...]:
+        """The operator's own files that it sees, the workspace first."""
+        source, mode = self.workspace.src or "", self.workspace.mode
+        return self.mounts if mode == "clone" else (Mount(source, workspace_at, mode), *self.mounts)
+
+
+@dataclass(frozen=True)
+class Sandbox(Access, Confinement):
+    """Those fields, and the ones that only a run of the playbook needs."""
+
+    discard: bool = False
+    agent: str = "claude-code"
+    toolchains: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    rpm: Optional[int] = None
+    provider_features: tuple[str, ...] = ()
+    network: Optional[Network] = None
+    builds: Optional[str] = None
+    #: The provider's name for each of its models that has another.
+    own_names: Mapping[str, str] = field(default_factory=dict)
+    components: tuple[Component, ...] = ()
+    #: In a jail, the Linux builds that may take the place of the components of the same title.
+    linux_builds: tuple[Component, ...] = ()
+
+    @property
+    def callable_models(self) -> tuple[str, ...]:
+        """Every name that its key answers to."""
+        return (*self.models, *self.own_names.values())

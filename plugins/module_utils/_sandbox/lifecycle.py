@@ -1,0 +1,198 @@
+"""Bring a host's sandboxes to their declared state: withdraw, observe, plan, apply. Check mode lists the steps."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from .._base import files, roots, trees
+from .._base.changes import Run
+from .._base.errors import KeylessError
+from .._gate import brake
+from .._model.host import Host
+from .._model.sandbox import Sandbox
+from . import attach, installation, observe, sources
+from .backend import Backend
+from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
+
+
+class _Overtaken(Exception):
+    """The agent has done some work since the plan was made."""
+
+
+class Lifecycle:
+    """One run. A problem with one sandbox stops that one alone."""
+
+    def __init__(self, backend: Backend, host: Host, run: Run) -> None:
+        self._backend, self._host, self._run = backend, host, run
+        self._site = backend.provisioner(host, run)
+        self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
+        self._problems: dict[str, str] = {}
+
+    def close(self) -> None:
+        """Only take away. It needs nothing installed, so no other failure can hold it up."""
+        if self._backend.settings.names():
+            with self._site.locked():
+                self._withdraw(sources.survey(self._host.kept), tighten=True)
+
+    def converge(self, library: Mapping[str, str]) -> None:
+        self._site.install_software()
+        with self._site.locked():
+            found = sources.survey(self._host.kept)
+            # In a real run `close` has done the tightening.
+            retired = self._withdraw(found, tighten=self._run.check_mode)
+            self._site.prepare(library)
+            if files.outdated(found.record()) and self._run.does("note which directories sandboxes can write"):
+                files.write_all(found.record())
+            self._site.finish(self.bring_up(found, retired))
+        if self._problems:
+            raise KeylessError("\n".join(["These sandboxes are stopped, with their files kept:", *self._problems.values()]))
+
+    def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
+        presence = self._presence()
+        observed = {name: self._observe(name, presence, found) for name in self._declared}
+        planned = plan(self._host.sandboxes, observed, retired, self._backend.lives_on)
+        for seen in observed.values():
+            self._run.diffs += self._diffs(seen.fit) if seen.fit else []
+        self._carry_out(planned, found)
+        return planned
+
+    def remove(self, discard: bool) -> None:
+        """Without `discard`, homes and clones stay."""
+        with self._site.locked():
+            presence = self._presence()
+            steps = [Step(name, Action.RETIRE) for name in presence if presence[name].is_active]
+            steps += [Step(name, Action.DELETE) for name in presence if presence[name].exists and discard]
+            for step in steps:
+                if self._run.does(str(step)):
+                    (self._retire if step.action == Action.RETIRE else self._delete)(step.name)
+            self._site.uninstall(Plan(steps), discard)
+            installation.uninstall(self._run)
+            with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY] if discard else []
+            self._run.remove(roots.TOOLS, self._backend.settings.root, *with_the_work)
+
+    def _presence(self) -> dict[str, Presence]:
+        found = dict(self._site.presence())
+        for name in self._backend.settings.names():
+            found[name] = replace(found.get(name, Presence()), is_active=True)
+        return dict(sorted(found.items()))
+
+    def _withdraw(self, found: sources.Survey, tighten: bool) -> set[str]:
+        """Returns the sandboxes that it has stopped."""
+        losers, staying = [], []
+        for name in (name for name, presence in self._presence().items() if presence.is_active):
+            now, launch = self._declared.get(name), self._backend.settings.load(name)
+            if loses_something(launch.sandbox if launch else None, now, self._site.tightens):
+                losers.append(name)
+            elif now and self._site.withdraws(now, found):
+                losers.append(name)
+            elif now and launch and now.state == "present":
+                staying.append(now)
+        self._retire_all(losers)
+        failed = self._site.tighten(staying) if tighten and staying else ()
+        self._retire_all(sorted(failed))
+        return {*losers, *failed}
+
+    def _retire_all(self, names: list[str]) -> None:
+        """One that cannot be stopped does not keep the others running."""
+        errors = []
+        for name in names:
+            try:
+                if self._run.does(str(Step(name, Action.RETIRE))):
+                    self._retire(name)
+            except (KeylessError, OSError) as error:
+                errors.append(observe.about(name, error))
+        if errors:
+            raise KeylessError("\n".join(errors))
+
+    def _observe(self, name: str, presence: Mapping[str, Presence], found: sources.Survey) -> Observed:
+        return observe.observe(self._backend, self._site, self._declared[name], presence.get(name, Presence()), found)
+
+    def _carry_out(self, planned: Plan, found: sources.Survey) -> None:
+        self._problems.update(planned.problems)
+        for warning in planned.warnings:
+            self._run.warn(warning)
+        for name in dict.fromkeys(step.name for step in planned.steps):
+            try:
+                with self._about(name):
+                    for step in (step for step in planned.steps if step.name == name):
+                        if self._run.does(str(step)):
+                            self._take(step.action, self._declared[name], found)
+            except _Overtaken:
+                # Nothing runs in it now, so this plan holds.
+                again = {name: self._observe(name, self._presence(), found)}
+                self._carry_out(plan([self._declared[name]], again, (), self._backend.lives_on), found)
+
+    @contextlib.contextmanager
+    def _about(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (KeylessError, OSError) as error:
+            self._problems[name] = observe.about(name, error)
+            self._retire_all([name] if self._presence().get(name, Presence()).is_active else [])
+
+    def _take(self, action: Action, sandbox: Sandbox, found: sources.Survey) -> None:
+        name, site = sandbox.name, self._site
+        if action == Action.RETIRE:
+            self._retire(name)
+        elif action == Action.BUILD:
+            site.build(sandbox)
+        elif action == Action.DELETE:
+            if sandbox.state != "absent":
+                # If there is no new image, it keeps the old one.
+                site.build(sandbox)
+                site.halt(name)
+                if observe.unsaved(self._backend, site, name):
+                    raise _Overtaken
+            self._delete(name)
+        elif action == Action.CREATE:
+            site.create(sandbox, found)
+        elif action == Action.HALT:
+            site.halt(name)
+        elif action in (Action.START, Action.UPDATE):
+            site.activate(sandbox, found)
+        else:
+            # Its account, and which builds it has, are known only once it has been created.
+            self._furnish(action, sandbox, site.fit(sandbox, found), found)
+
+    def _furnish(self, action: Action, sandbox: Sandbox, fit: Fit, found: sources.Survey) -> None:
+        if action == Action.CLONE:
+            if observe.clone_is_unsaved(self._backend, self._site, sandbox.name):
+                raise _Overtaken
+            self._site.clone(sandbox, found.origin_of(sandbox.workspace), fit.launch.owner)
+        elif action == Action.GIVE:
+            for tree in fit.misowned:
+                trees.give(tree, fit.launch.owner)
+        elif action == Action.CONFIGURE:
+            outdated, surplus = observe.settings_changes(self._backend, fit)
+            for path in surplus:
+                path.unlink()
+            files.write_all(outdated)
+        else:
+            work = self._backend.work(sandbox.name)
+            # First the record, so that neither the old seeds nor the new ones count as the agent's work.
+            work.save(work.origin().seeded_with(fit.seeds))
+            self._site.seed(fit.launch, fit.seeds)
+
+    def _retire(self, name: str) -> None:
+        """Its files stay."""
+        self._site.retire(name)
+        files.remove(self._backend.settings.root / name)
+        attach.close(name)
+
+    def _delete(self, name: str) -> None:
+        self._site.delete(name)
+        brake.release(name)
+
+    def _diffs(self, fit: Fit) -> list[dict[str, str]]:
+        def shown(text: str | None) -> str:
+            stored = json.loads(text or "{}")
+            kept = {key: value for key, value in stored.items() if key not in ("format", "declared", "home_files")}
+            return json.dumps({**kept, "secrets": sorted(stored["secrets"])}, indent=2) + "\n" if text else ""
+
+        launch = fit.launch.entry()
+        before, after = shown(files.read_text(launch.path)), shown(launch.text)
+        summary = [{"before": before, "after": after}] if before != after else []
+        return [*summary, *files.diffs(files.outdated(fit.entries)), *fit.diffs]
