@@ -12,11 +12,10 @@ PREFIX = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keyle
 
 def install():
     sys.path.insert(0, str(CHECKOUT))
-    from plugins.module_utils import _runtimes
+    from plugins.module_utils._systems import runtimes
 
     PREFIX.parent.mkdir(parents=True, exist_ok=True)
-    requirements = (CHECKOUT / "roles/_common/files/installer-requirements.txt").read_text()
-    _runtimes.unpack_conda(PREFIX, [f"actionlint =={VERSION}"], requirements)
+    runtimes.unpack_conda(PREFIX, [f"actionlint =={VERSION}"])
 
 
 if __name__ == "__main__":

@@ -31,10 +31,6 @@ options:
     description: Maps a directory name under C(/opt/keyless/runtimes) to a list of conda-forge package specifications.
     type: dict
     default: {}
-  installer_requirements:
-    description: The pip requirements, with hashes, of the installer for O(runtimes).
-    type: str
-    default: ""
   npm_projects:
     description:
       - Maps a directory under C(/opt/keyless) to its C(package.json) and C(package-lock.json), as text by name.
@@ -81,7 +77,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         if packages:
             apt.install(packages, [unit for name, unit in options["unwanted_units"].items() if name in packages])
         for prefix, specs in due.items():
-            runtimes.install_conda(prefix, specs, options["installer_requirements"])
+            runtimes.install_conda(prefix, specs)
         for prefix, files in projects.items():
             runtimes.install_npm(prefix, files)
     installed = [*packages, *formulae, *map(str, due), *map(str, projects)]
@@ -95,7 +91,6 @@ def main() -> None:
         "formulae": {"type": "list", "elements": "str", "default": []},
         "unwanted_units": {"type": "dict", "default": {}},
         "runtimes": {"type": "dict", "default": {}},
-        "installer_requirements": {"type": "str", "default": ""},
         "npm_projects": {"type": "dict", "default": {}},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work, alone=True)

@@ -9,9 +9,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
+
+from ..module_utils._proxy.settings import Model as Model
+from ..module_utils._proxy.settings import Price, Settings
 
 PREFIX = "keyless_proxy_"
 VARIABLES = (
@@ -36,39 +38,6 @@ _RESERVED_NAMES = ("all-proxy-models", "all-team-models", "all-router-models", "
 _HOST_NAME = re.compile(r"([a-z0-9_]([a-z0-9_-]*[a-z0-9_])?\.)*[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?")
 
 _T = TypeVar("_T")
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    provider: str
-    model: str
-    api_key: str = field(default="", repr=False)
-    api_base: str = ""
-    price: dict[str, float] | None = None
-    free: bool = False
-    keep_key: bool = False
-
-
-@dataclass(frozen=True)
-class ProxySettings:
-    """Where a value is bad, `problems` says so and the field holds its default."""
-
-    problems: list[str]
-    models: list[Model]
-    listen: str
-    port: int
-    address: str
-    tls: bool
-    database_url: str = field(repr=False)
-    redis_url: str = field(repr=False)
-    state: str
-    discard_database: bool
-    ollama: bool
-
-    @property
-    def model_names(self) -> list[str]:
-        return [model.name for model in self.models]
 
 
 class _Fields:
@@ -99,7 +68,7 @@ class _Fields:
                 self.complain(shown, f"there is no such field. {_suggest(shown, known)}")
 
 
-def read_proxy(variables: Mapping[str, Any]) -> ProxySettings:
+def read_proxy(variables: Mapping[str, Any]) -> Settings:
     problems: list[str] = []
     fields = _Fields(variables, problems, prefix=PREFIX)
     _refuse_misspelt_variables(variables, problems)
@@ -111,7 +80,7 @@ def read_proxy(variables: Mapping[str, Any]) -> ProxySettings:
             address = _dial_address(variables.get("ansible_host") or variables.get("inventory_hostname"))
         except ValueError:
             fields.complain("address", f"set it to the name or address that gates dial, since {listen} is a wildcard.")
-    settings = ProxySettings(
+    settings = Settings(
         problems=problems,
         models=_read_models(fields.get("models", _list, []), problems),
         listen=listen,
@@ -140,7 +109,7 @@ def _refuse_misspelt_variables(names: Iterable[str], problems: list[str]) -> Non
                 problems.append(f"{name}: there is no such variable. Did you mean {PREFIX}{nearest}?")
 
 
-def _read_models(entries: Sequence[Any], problems: list[str]) -> list[Model]:
+def _read_models(entries: Sequence[Any], problems: list[str]) -> tuple[Model, ...]:
     models: dict[str, Model] = {}
     for number, entry in enumerate(entries, 1):
         where = f"{PREFIX}models, entry {number}: "
@@ -158,7 +127,7 @@ def _read_models(entries: Sequence[Any], problems: list[str]) -> list[Model]:
             fields.complain("name", "it is used twice. Rename or remove one.")
         elif name:
             models[name] = model
-    return list(models.values())
+    return tuple(models.values())
 
 
 def _read_model(name: str, fields: _Fields) -> Model:
@@ -180,7 +149,7 @@ def _read_model(name: str, fields: _Fields) -> Model:
             fields.complain(unused, "echo calls no provider. Remove it.")
     price = _read_price(fields)
     free = fields.get("free", _boolean, provider in _ALWAYS_FREE and price is None)
-    if free and price and any(price.values()):
+    if free and price not in (None, Price()):
         fields.complain("free", "a model with a price is not free. Remove one of the two.")
     return Model(
         name=name,
@@ -189,12 +158,12 @@ def _read_model(name: str, fields: _Fields) -> Model:
         api_key=fields.get("api_key", _api_key, ""),
         api_base=fields.get("api_base", _api_base, ""),
         price=price,
-        free=free or (price is not None and not any(price.values())),
+        free=free or price == Price(),
         keep_key=keep_key,
     )
 
 
-def _read_price(model: _Fields) -> dict[str, float] | None:
+def _read_price(model: _Fields) -> Price | None:
     values: Mapping[str, Any] | None = model.get("price", _price_mapping, None)
     if not values:
         return None
@@ -204,7 +173,7 @@ def _read_price(model: _Fields) -> dict[str, float] | None:
     for side in sides:
         if not fields.has(side):
             fields.complain(side, "it is missing. Give USD per million tokens.")
-    return {side: fields.get(side, _dollars, 0.0) for side in sides}
+    return Price(*(fields.get(side, _dollars, 0.0) for side in sides))
 
 
 def _suggest(word: str, known: Sequence[str]) -> str:

@@ -8,16 +8,34 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._base import files
-from .._base.commands import run
+from .._base import commands, files
+from .._base.changes import Run
 from .._base.files import Entry
 from .._base.listeners import local_address
 from . import layout
+from .settings import Settings
 
 NAME = "keyless-proxy"
 FILES = (layout.PRIVATE_KEY, layout.CERTIFICATE, layout.CERTIFICATE_RECEIPT)
 _LIFE_DAYS = 3650
 _RENEWAL_DAYS = 730
+
+
+def ensure(run: Run, settings: Settings) -> str:
+    """The certificate's text: empty without TLS, and a placeholder for one that check mode does not make."""
+    if not settings.tls:
+        for path in FILES:
+            if path.exists() and run.does(f"remove {path}"):
+                path.unlink()
+        return ""
+    names = subject_names(settings.listen, settings.address)
+    if found := existing(names):
+        layout.write(run, found)
+    elif run.does(f"make {layout.CERTIFICATE} for {', '.join(names)}"):
+        files.write_all(generate(names))
+    else:
+        return "new"
+    return layout.CERTIFICATE.read_text()
 
 
 def subject_names(listen: str, address: str) -> list[str]:
@@ -48,7 +66,9 @@ def existing(names: Sequence[str]) -> list[Entry] | None:
     found = entries(key, certificate, names)
     if found[-1].text != receipt:
         return None
-    lasts = run(["openssl", "x509", "-noout", "-checkend", str(_RENEWAL_DAYS * 86400)], stdin=certificate, check=False)
+    lasts = commands.run(
+        ["openssl", "x509", "-noout", "-checkend", str(_RENEWAL_DAYS * 86400)], stdin=certificate, check=False
+    )
     return found if lasts.returncode == 0 else None
 
 
@@ -72,5 +92,7 @@ subjectAltName = {",".join(names)}
         new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key"]
         # LibreSSL would spell the curve out, which TLS clients refuse.
         new_key += ["-pkeyopt", "ec_param_enc:named_curve"]
-        signed = run(["openssl", "req", "-x509", "-config", "request", "-days", str(days), *new_key], cwd=scratch)
+        signed = commands.run(
+            ["openssl", "req", "-x509", "-config", "request", "-days", str(days), *new_key], cwd=scratch
+        )
         return entries(Path(scratch, "key").read_text(), signed.stdout, names)

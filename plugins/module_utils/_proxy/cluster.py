@@ -5,23 +5,34 @@ from __future__ import annotations
 import pwd
 from pathlib import Path
 
-from .._base import files
-from .._base.commands import run, wait_until
+from .._base import commands, files, system
+from .._base.changes import Run
 from .._base.errors import KeylessError
 from .._base.files import Entry
+from .._systems.macos import homebrew
 from .._systems.services import lifecycle
 from .._systems.services.spec import HEADER, Service
 from . import layout
 
+PACKAGE = "postgresql|postgresql-18|postgresql-17|postgresql-16|postgresql-15|postgresql-14"
+FORMULA = "postgresql@17|postgresql@18|postgresql@16|postgresql@15|postgresql@14"
 DATA = layout.CLUSTER / "data"
 ACCESS_RULES = layout.CONFIG / "pg_hba.conf"
-_DATABASE = "litellm"
-URL = f"postgresql://{layout.PROXY}@localhost:5432/{_DATABASE}?host={layout.CLUSTER}"
+DATABASE = "litellm"
+URL = f"postgresql://{layout.PROXY}@localhost:5432/{DATABASE}?host={layout.CLUSTER}"
 
 
-def entries() -> list[Entry]:
-    rules = f"{HEADER}local all {layout.POSTGRES} peer\nlocal {_DATABASE} {layout.PROXY} peer\n"
-    return [files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)]
+def ensure(run: Run) -> None:
+    layout.ensure_account(run, layout.POSTGRES)
+    rules = f"{HEADER}local all {layout.POSTGRES} peer\nlocal {DATABASE} {layout.PROXY} peer\n"
+    layout.write(
+        run, [files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)]
+    )
+    if not is_usable() and run.does(f"set up {DATA}"):
+        make_usable()
+    description = "The database of the keyless proxy"
+    service = Service(layout.POSTGRES, command(), layout.POSTGRES, description, watch=[ACCESS_RULES], stop_signal="INT")
+    lifecycle.ensure(run, service, {ACCESS_RULES: rules})
 
 
 def version() -> str | None:
@@ -31,16 +42,16 @@ def version() -> str | None:
 
 def program(name: str) -> Path:
     """From the data's own version or, for a new cluster, from the newest that is installed."""
-    platform = layout.platform()
+    on_mac = system.NAME == "macos"
 
     def path(major: object) -> Path:
-        return platform.postgres_root / platform.postgres_bin.format(version=major)
+        return homebrew.prefix() / f"opt/postgresql@{major}/bin" if on_mac else Path(f"/usr/lib/postgresql/{major}/bin")
 
     written_by = version()
     if written_by is None:
         return next((path(major) for major in range(99, 12, -1) if (path(major) / "initdb").exists()), path("")) / name
     if not (path(written_by) / "postgres").exists():
-        package = platform.postgres_package.format(version=written_by)
+        package = f"postgresql{'@' if on_mac else '-'}{written_by}"
         raise KeylessError(f"{DATA} was written by PostgreSQL {written_by}. Install {package}, or run pg_upgrade.")
     return path(written_by) / name
 
@@ -60,43 +71,45 @@ def is_usable() -> bool:
 
 def make_usable() -> None:
     if version() is not None:
-        run(["chown", "-R", "-h", f"{layout.POSTGRES}:{layout.POSTGRES}", str(DATA)])
+        commands.run(["chown", "-R", "-h", f"{layout.POSTGRES}:{layout.POSTGRES}", str(DATA)])
         return
     # An interrupted initdb must not look like a database.
     unfinished = layout.CLUSTER / "data.new"
     files.remove(unfinished)
     options = ["--encoding=UTF8", "--locale=C", "--auth=peer", "--data-checksums"]
-    run([str(program("initdb")), *options, str(unfinished)], **layout.as_account(layout.POSTGRES))
+    commands.run([str(program("initdb")), *options, str(unfinished)], **layout.as_account(layout.POSTGRES))
     unfinished.rename(DATA)
 
 
 def hand_to_root() -> None:
     """Before its account goes, or the next account to get that number would own the data."""
-    run(["chown", "-R", "-h", "0:0", str(layout.CLUSTER)])
+    commands.run(["chown", "-R", "-h", "0:0", str(layout.CLUSTER)])
     layout.CLUSTER.chmod(0o700)
 
 
 def is_accepting() -> bool:
     probe = [str(program("pg_isready")), "--host", str(layout.CLUSTER), "--port=5432", "--dbname=postgres"]
-    return run(probe, check=False, **layout.as_account(layout.POSTGRES)).returncode == 0
-
-
-def wait_until_accepting() -> None:
-    if not wait_until(is_accepting, 60):
-        raise KeylessError(f"PostgreSQL did not start. See {lifecycle.manager().log_hint(Service(layout.POSTGRES))}.")
+    return commands.run(probe, check=False, **layout.as_account(layout.POSTGRES)).returncode == 0
 
 
 def has_database() -> bool:
-    return bool(_query(f"SELECT 1 FROM pg_database WHERE datname = '{_DATABASE}'"))
+    return bool(query(f"SELECT 1 FROM pg_database WHERE datname = '{DATABASE}'"))
 
 
-def create_database() -> None:
-    if not _query(f"SELECT 1 FROM pg_roles WHERE rolname = '{layout.PROXY}'"):
-        _query(f'CREATE ROLE "{layout.PROXY}" LOGIN')
-    _query(f'CREATE DATABASE {_DATABASE} OWNER "{layout.PROXY}"')
+def is_ready() -> bool:
+    return is_usable() and is_accepting() and has_database()
 
 
-def _query(statement: str) -> str:
-    target = ["--host", str(layout.CLUSTER), "--port=5432", "--username", layout.POSTGRES, "--dbname=postgres"]
+def ensure_database() -> None:
+    if not commands.wait_until(is_accepting, 60):
+        raise KeylessError(f"PostgreSQL did not start. See {lifecycle.manager().log_hint(Service(layout.POSTGRES))}.")
+    if not has_database():
+        if not query(f"SELECT 1 FROM pg_roles WHERE rolname = '{layout.PROXY}'"):
+            query(f'CREATE ROLE "{layout.PROXY}" LOGIN')
+        query(f'CREATE DATABASE {DATABASE} OWNER "{layout.PROXY}"')
+
+
+def query(statement: str, account: str = layout.POSTGRES, database: str = "postgres", check: bool = True) -> str:
+    target = ["--host", str(layout.CLUSTER), "--port=5432", "--username", account, f"--dbname={database}"]
     psql = [str(program("psql")), "--no-psqlrc", "--tuples-only", *target, "--command", statement]
-    return run(psql, **layout.as_account(layout.POSTGRES)).stdout.strip()
+    return commands.run(psql, check=check, **layout.as_account(account)).stdout.strip()

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._systems.services.spec import HEADER
+from .settings import Model, Price
 
 _TIMEOUT_SECONDS = 3600
 LITELLM_PROVIDERS = {
@@ -38,7 +39,7 @@ _SHARED = {
 }
 
 
-def litellm_config(models: Sequence[Mapping[str, Any]], shared: bool = False) -> str:
+def litellm_config(models: Sequence[Model], shared: bool = False) -> str:
     """`shared` is for one of several instances, which count spend and requests in one Redis."""
     config = {
         "model_list": [_deployment(model) for model in models],
@@ -63,7 +64,7 @@ def litellm_config(models: Sequence[Mapping[str, Any]], shared: bool = False) ->
 
 
 def environment(
-    models: Sequence[Mapping[str, Any]],
+    models: Sequence[Model],
     master_key: str,
     salt_key: str,
     database_url: str,
@@ -72,7 +73,7 @@ def environment(
 ) -> str:
     variables = {
         **_FIXED_ENVIRONMENT,
-        **{key_variable(model): model["api_key"] for model in models if model["api_key"]},
+        **{key_variable(model): model.api_key for model in models if model.api_key},
         "LITELLM_MASTER_KEY": master_key,
         "LITELLM_SALT_KEY": salt_key,
         "DATABASE_URL": database_url,
@@ -83,25 +84,25 @@ def environment(
     return json.dumps(variables, indent=2, sort_keys=True) + "\n"
 
 
-def key_variable(model: Mapping[str, Any]) -> str:
+def key_variable(model: Model) -> str:
     """It is named for where the key is sent, so that a kept key never goes anywhere else."""
-    destination = json.dumps([model["name"], model["provider"], model["api_base"] or ""])
+    destination = json.dumps([model.name, model.provider, model.api_base])
     # Not ANTHROPIC_API_KEY and the like, with which LiteLLM signs pass-through requests.
     return f"KEYLESS_MODEL_{hashlib.sha256(destination.encode()).hexdigest()[:16].upper()}_KEY"
 
 
-def _deployment(model: Mapping[str, Any]) -> dict[str, Any]:
-    parameters: dict[str, Any] = {"model": f"{LITELLM_PROVIDERS[model['provider']]}/{model['model']}"}
-    if model["api_base"]:
-        parameters["api_base"] = model["api_base"]
-    if model["api_key"]:
+def _deployment(model: Model) -> dict[str, Any]:
+    parameters: dict[str, Any] = {"model": f"{LITELLM_PROVIDERS[model.provider]}/{model.model}"}
+    if model.api_base:
+        parameters["api_base"] = model.api_base
+    if model.api_key:
         parameters["api_key"] = f"os.environ/{key_variable(model)}"
-    elif model["provider"] == "openai_compatible":
+    elif model.provider == "openai_compatible":
         parameters["api_key"] = "none"  # OpenAI's client refuses to run without one.
-    price = {"input": 0.0, "output": 0.0} if model["free"] else model["price"]
+    price = Price() if model.free else model.price
     if price:
-        parameters.update({f"{side}_cost_per_token": price[side] / 1e6 for side in ("input", "output")})
-    return {"model_name": model["name"], "litellm_params": parameters}
+        parameters.update(input_cost_per_token=price.input / 1e6, output_cost_per_token=price.output / 1e6)
+    return {"model_name": model.name, "litellm_params": parameters}
 
 
 def _to_yaml(value: Any, indent: str = "") -> str:

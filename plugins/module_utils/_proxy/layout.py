@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import pwd
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from .._base import roots, system
-from .._base.errors import KeylessError
-from .._systems import runtimes
-from .._systems.macos import homebrew
+from .._base import files, roots
+from .._base.changes import Run
+from .._systems import accounts, runtimes
 
 # Each is the name of an account, of its group and of its service.
 PROXY = "keyless-proxy"
@@ -35,23 +33,22 @@ OLLAMA_HOME = roots.STATE / "ollama"
 CLUSTER = roots.STATE / "postgres"
 SALT_KEY = roots.STATE / "proxy-salt.key"
 
-
-@dataclass(frozen=True)
-class Platform:
-    postgres_root: Path
-    postgres_bin: str
-    postgres_package: str
+# The role's files. The order of PLUGINS is part of the service's receipt.
+SCRIPTS = ("serve.py", "migrate.py")
+PLUGINS = ("keyless_guard.py", "keyless_echo.py")
+ENGINE_FILES = ("package.json", "package-lock.json", "engine.cjs", "translate.cjs")
 
 
-_PLATFORMS = {"linux": Platform(Path("/usr/lib/postgresql"), "{version}/bin", "postgresql-{version}")}
+def write(run: Run, entries: Iterable[files.Entry]) -> None:
+    for entry in files.outdated(entries):
+        run.diffs += files.diffs([entry])
+        if run.does(f"write {entry.path}"):
+            files.write(entry)
 
 
-def platform() -> Platform:
-    if system.NAME == "macos":
-        return Platform(homebrew.prefix() / "opt", "postgresql@{version}/bin", "postgresql@{version}")
-    if system.NAME not in _PLATFORMS:
-        raise KeylessError(f"The proxy cannot be installed on {system.NAME}. Use a Linux host or a Mac.")
-    return _PLATFORMS[system.NAME]
+def ensure_account(run: Run, name: str) -> None:
+    if accounts.find(name) is None and run.does(f"make the account {name}"):
+        accounts.ensure(name)
 
 
 def as_account(name: str) -> dict[str, Any]:

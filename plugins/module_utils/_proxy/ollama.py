@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._base import listeners
+from .._base import files, listeners, system
+from .._base.changes import Run
 from .._base.commands import wait_until
 from .._base.errors import KeylessError
 from .._systems.macos import homebrew
@@ -18,6 +19,25 @@ from . import layout
 
 PORT = 11434
 _PULL_SECONDS = 4 * 3600
+
+
+def ensure(run: Run, models: Sequence[str]) -> None:
+    """A model that is present is neither updated nor removed. While Ollama is stopped, check mode names them all."""
+    if system.NAME != "macos":
+        raise KeylessError(
+            "keyless_proxy_ollama installs Ollama on macOS only. Remove it, and install Ollama yourself."
+        )
+    stopped = lifecycle.manager().pid(service()) is None
+    if stopped:
+        require_free_port()
+    layout.ensure_account(run, layout.OLLAMA)
+    layout.write(run, [files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
+    lifecycle.ensure(run, service())
+    if not run.check_mode:
+        wait_until_ready()
+    for model in models if run.check_mode and stopped else missing(models):
+        if run.does(f"download the model {model}"):
+            pull(model)
 
 
 def service() -> Service:

@@ -9,14 +9,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._base import files
-from .._base.commands import SYSTEM_PATH, find_program, run
+from .._base import commands, files
+from .._base.changes import Run
+from .._base.commands import SYSTEM_PATH, find_program
 from .._base.files import Entry
 from .._systems import runtimes
 from . import layout
 
 _FORMAT = 1
-_BYTECODE = layout.HOME / "bytecode"
+# One Python for every host, so that one hash lock serves them all.
+PYTHON = ["python ==3.12.15", "uv ==0.12.21"]
+BYTECODE = layout.HOME / "bytecode"
 
 
 @dataclass(frozen=True)
@@ -39,36 +42,39 @@ class Release:
     def receipt(self) -> Path:
         return self.root / "release.json"
 
-    def is_installed(self) -> bool:
-        return files.load_state(self.receipt, _FORMAT) is not None
+
+def ensure(run: Run, sources: Mapping[str, str]) -> Release:
+    """A release is named for all that goes into it."""
+    requirements, engine_files = sources["requirements.txt"], {name: sources[name] for name in layout.ENGINE_FILES}
+    inputs = [runtimes.receipt(layout.RUNTIME, PYTHON).text, requirements, engine_files]
+    release = Release(layout.RELEASES / hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:12])
+    layout.write(run, [files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)])
+    if files.load_state(release.receipt, _FORMAT) is None and run.does(f"install {release.root}"):
+        _install(release, requirements, engine_files)
+    layout.write(run, [Entry(release.root / name, sources[name]) for name in layout.SCRIPTS])
+    return release
 
 
-def named_for(inputs: object) -> Release:
-    return Release(layout.RELEASES / hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:12])
-
-
-def others(release: Release) -> list[Path]:
-    return [path for path in layout.RELEASES.glob("*") if path != release.root]
-
-
-def remove(root: Path) -> None:
-    files.remove(root)
-    # Root follows no path in a directory that the proxy can write.
-    run(["rm", "-rf", f"{_BYTECODE}{root}"], **layout.as_account(layout.PROXY))
+def remove_others(run: Run, release: Release) -> None:
+    for root in sorted(layout.RELEASES.glob("*")):
+        if root != release.root and run.does(f"remove {root}"):
+            files.remove(root)
+            # Root follows no path in a directory that the proxy can write.
+            commands.run(["rm", "-rf", f"{BYTECODE}{root}"], **layout.as_account(layout.PROXY))
 
 
 def python_environment() -> dict[str, str]:
     # The programs belong to root, so bytecode goes elsewhere. Compiling all of it in advance would take a minute.
-    return {"HOME": str(layout.HOME), "TMPDIR": "/tmp", "PYTHONPYCACHEPREFIX": str(_BYTECODE)}
+    return {"HOME": str(layout.HOME), "TMPDIR": "/tmp", "PYTHONPYCACHEPREFIX": str(BYTECODE)}
 
 
-def install(release: Release, requirements: str, engine_files: Mapping[str, str]) -> None:
+def _install(release: Release, requirements: str, engine_files: Mapping[str, str]) -> None:
     files.remove(release.root)
     files.write(Entry(release.root / "requirements.txt", requirements))
     uv = [str(layout.RUNTIME / "bin/uv"), "--no-config"]
-    run([*uv, "venv", "--python", str(layout.RUNTIME / "bin/python"), str(release.root / "venv")])
+    commands.run([*uv, "venv", "--python", str(layout.RUNTIME / "bin/python"), str(release.root / "venv")])
     strictly = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--link-mode=copy"]
-    run(
+    commands.run(
         [*uv, "pip", "install", "--python", str(release.python), *strictly, "-r", "requirements.txt"],
         env=runtimes.system_trust(),
         cwd=release.root,
@@ -89,13 +95,13 @@ def _generate_client(release: Release) -> None:
     files.write(schema)
     # The generator is downloaded code, so it does not run as root.
     outputs = [str(packages / "prisma"), str(release.npm_project)]
-    run(["chown", "-R", "-h", layout.PROXY, *outputs])
+    commands.run(["chown", "-R", "-h", layout.PROXY, *outputs])
     try:
         command = [str(release.python), "-m", "prisma", "generate", "--schema", str(schema.path)]
-        run(command, env=_generator_environment(release), **layout.as_account(layout.PROXY))
+        commands.run(command, env=_generator_environment(release), **layout.as_account(layout.PROXY))
     finally:
-        run(["chown", "-R", "-h", "0:0", *outputs])
-        run(["chmod", "-R", "go-w", *outputs])
+        commands.run(["chown", "-R", "-h", "0:0", *outputs])
+        commands.run(["chmod", "-R", "go-w", *outputs])
 
 
 def _generator_environment(release: Release) -> dict[str, str]:

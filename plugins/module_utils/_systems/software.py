@@ -11,6 +11,7 @@ from .macos import homebrew
 
 # srt needs Node 22.12 or later, which Debian 12 and 13 and Ubuntu 24.04 do not ship.
 NODE = {"node": ["nodejs ==22.22.3"]}
+LOCK = roots.RUN / "software.lock"
 _FOR_RUNTIMES = ("python3", "python3-venv", "ca-certificates")
 # These packages would start a daemon of their own.
 _UNITS = {"squid-openssl": "squid.service", "postgresql": "postgresql.service"}
@@ -25,7 +26,7 @@ def install(
     npm_projects: Mapping[str, Mapping[str, str]] | None = None,
 ) -> None:
     """A Mac gets `formulae` in place of Debian's `packages`. In both, `a|b` is satisfied by either."""
-    with files.locked(roots.RUN / "software.lock", unless=run.check_mode):
+    with files.locked(LOCK, unless=run.check_mode):
         if system.NAME == "macos":
             if (missing := homebrew.missing(formulae)) and run.does(f"install {', '.join(missing)}"):
                 homebrew.install(missing)

@@ -34,7 +34,7 @@ class Upstream:
     # The provider's name for each model, as far as the inventory tells.
     own_names: dict[str, str]
     # None where only the running proxy can tell.
-    models: list[Model] | None = None
+    models: Sequence[Model] | None = None
 
     def own_names_for(self, listed: Sequence[str]) -> dict[str, str]:
         """Those that one key can answer to. A name leads to one model, and a listed name keeps its meaning."""

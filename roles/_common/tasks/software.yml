@@ -5,5 +5,4 @@
     formulae: "{{ _common_formulae }}"
     unwanted_units: "{{ _common_unwanted_units | default({}) }}"
     runtimes: "{{ {'node': _common_node_runtime} | combine(_common_runtimes | default({})) }}"
-    installer_requirements: "{{ lookup('ansible.builtin.file', role_path ~ '/files/installer-requirements.txt') }}"
     npm_projects: "{{ _common_npm_projects | default({}) }}"

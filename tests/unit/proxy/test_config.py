@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 
 import pytest
 import yaml
@@ -10,7 +9,7 @@ from ansible_collections.keyless.sandbox.plugins.plugin_utils._proxy_settings im
 def models(*entries):
     settings = read_proxy({"keyless_proxy_models": entries})
     assert settings.problems == []
-    return [asdict(model) for model in settings.models]
+    return settings.models
 
 
 def model_list(*entries):

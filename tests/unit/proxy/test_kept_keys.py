@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
@@ -9,7 +8,7 @@ from ansible_collections.keyless.sandbox.plugins.plugin_utils._proxy_settings im
 CLAUDE = {"name": "claude", "provider": "anthropic", "keep_key": True}
 HOSTED = {"name": "hosted", "provider": "openai_compatible", "api_base": "https://a.example/v1", "keep_key": True}
 LOCAL = {"name": "local", "provider": "ollama"}
-# As releases wrote it that numbered the variables.
+# As release 0.1.0 wrote it.
 NUMBERED_CONFIG = """\
 model_list:
   - model_name: "local"
@@ -32,7 +31,7 @@ model_list:
 def models(*entries):
     settings = read_proxy({"keyless_proxy_models": entries})
     assert settings.problems == []
-    return [asdict(model) for model in settings.models]
+    return settings.models
 
 
 @pytest.fixture(params=["present", "numbered"])
@@ -44,7 +43,7 @@ def stored(request):
 
 
 def keys(stored, *entries):
-    return [model["api_key"] for model in kept_keys.fill(models(*entries), *stored)]
+    return [model.api_key for model in kept_keys.fill(models(*entries), *stored)]
 
 
 def test_a_key_follows_its_model_through_a_new_order_and_a_newer_model(stored):

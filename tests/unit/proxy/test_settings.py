@@ -1,4 +1,7 @@
+import json
+
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._proxy.settings import Price, Settings
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._proxy_settings import VARIABLES, read_proxy
 from hypothesis import HealthCheck, given
 from hypothesis import settings as hypothesis_settings
@@ -17,7 +20,7 @@ def read(**values):
 def test_empty_values_mean_the_closed_defaults(empty):
     settings = read(**dict.fromkeys(VARIABLES, empty))
     assert settings == read_proxy({})
-    assert (settings.problems, settings.model_names) == ([], [])
+    assert (settings.problems, settings.models) == ([], ())
     assert (settings.listen, settings.address, settings.port, settings.tls) == ("127.0.0.1", "127.0.0.1", 4000, False)
 
 
@@ -57,9 +60,17 @@ def test_models_as_people_type_them():
     settings = read(models=[claude, local])
     assert settings.problems == []
     first, second = settings.models
-    assert (first.api_key, first.price, first.free) == ("SECRET", {"input": 3, "output": 15}, False)
+    assert (first.api_key, first.price, first.free) == ("SECRET", Price(3, 15), False)
     assert (second.model, second.api_base, second.free) == ("mistral:7b", "http://box:11434", True)
     assert "SECRET" not in repr(settings)
+
+
+def test_settings_reach_the_host_whole_with_every_secret_under_no_log():
+    models = [{"name": "e", "provider": "echo"}, {**CLAUDE, "price": {"input": 3, "output": 15}}]
+    settings = read(models=models, database_url="postgres://u:SECRET@h/d", redis_url="redis://:SECRET@h")
+    options = json.loads(json.dumps(settings.to_options()))
+    assert "SECRET" not in str(options["settings"])
+    assert Settings.from_options(**options) == settings
 
 
 @pytest.mark.parametrize(

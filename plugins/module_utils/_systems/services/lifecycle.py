@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..._base import files, roots, system
+from ..._base.changes import Run
 from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
@@ -37,13 +39,26 @@ def manager() -> Manager:
     return Systemd() if systemd_is_running() else Supervisor()
 
 
-def observe(service: Service) -> Observed:
+def observe(service: Service, pending: Mapping[Path, str] | None = None) -> Observed:
+    """`pending` is the text of watched files that a dry run has not written."""
     return Observed(
         outdated=files.outdated(_entries(service)),
         pid=manager().pid(service),
         enabled=manager().is_enabled(service),
-        started_with_present_files=files.is_current(_receipt(service)),
+        started_with_present_files=files.is_current(_receipt(service, pending or {})),
     )
+
+
+def ensure(run: Run, service: Service, pending: Mapping[Path, str] | None = None) -> None:
+    observed = observe(service, pending)
+    run.diffs += files.diffs(observed.outdated)
+    if observed.needs_restart and run.does(f"start {service.name}"):
+        restart(service)
+
+
+def ensure_absent(run: Run, service: Service) -> None:
+    if exists(service) and run.does(f"remove the service {service.name}"):
+        remove(service)
 
 
 def restart(service: Service) -> int:
@@ -54,7 +69,7 @@ def restart(service: Service) -> int:
     pid = manager().pid(service)
     if pid is None:
         raise KeylessError(f"{service.name} did not start. See {manager().log_hint(service)}.")
-    files.write(_receipt(service))
+    files.write(_receipt(service, {}))
     return pid
 
 
@@ -76,9 +91,10 @@ def _receipt_path(service: Service) -> Path:
     return roots.STATE / "services" / service.name
 
 
-def _receipt(service: Service) -> Entry:
+def _receipt(service: Service, pending: Mapping[Path, str]) -> Entry:
     """A digest of the watched files at the last start. Unlike a handler, it outlives an interrupted run."""
     digest = hashlib.sha256()
     for path in service.watch:
-        digest.update(hashlib.sha256(path.read_bytes() if path.is_file() else b"").digest())
+        text = pending.get(path, files.read_text(path) if path.is_file() else "") or ""
+        digest.update(hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest())
     return Entry(_receipt_path(service), digest.hexdigest() + "\n", 0o600)
