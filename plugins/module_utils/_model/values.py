@@ -8,10 +8,11 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from .._base.errors import KeylessError
 
+T = TypeVar("T")
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(?:i?b)?|b)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -61,6 +62,18 @@ def one_of(names: Iterable[str]) -> Callable[[object], str]:
         if text.lower() not in known:
             raise KeylessError(f"{text!r} is not known. {suggest(text, known.values())}")
         return known[text.lower()]
+
+    return read
+
+
+def unquoted(convert: Callable[[object], T], message: str) -> Callable[[object], T]:
+    """For a value that may be a secret: `message` replaces the reader's own, which would quote it."""
+
+    def read(value: object) -> T:
+        try:
+            return convert(value)
+        except KeylessError:
+            raise KeylessError(message) from None
 
     return read
 

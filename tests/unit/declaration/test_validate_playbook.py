@@ -40,7 +40,7 @@ workstations:
     output = playbook(*options, "site.yml", variables=NO_CONNECTION, succeeds=False)
     assert "The inventory has 6 problems:" in output
     for line in (
-        "mini: keyless_proxy_models, model claude: provider:",
+        "mini: keyless_proxy_models, model claude, provider:",
         "one: sandbox 'alpha', egres: there is no such field. Did you mean 'egress'?",
         "one: sandbox 'alpha', models: the proxy on mini does not serve 'claud'",
         "one: sandbox 'beta', egress: '*' would open the whole internet",
