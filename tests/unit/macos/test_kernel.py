@@ -8,7 +8,7 @@ import socket
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import listeners
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import listeners, system
 from ansible_collections.keyless.sandbox.plugins.module_utils._inside import enter
 
 
