@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import base64
-import http.client
 import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .._base import system
+from .._base import http, system
 from .._base.commands import find_program, run
 from .._base.errors import KeylessError
 from .._base.files import read_text
@@ -59,33 +58,25 @@ def configured_ports() -> set[int]:
     return {int(port) for port in re.findall(r"^http_port \S+:(\d+)", read_text(CONFIG_FILE) or "", re.MULTILINE)}
 
 
-def _ask_manager(port: int, path: str, password: str = "") -> tuple[http.client.HTTPResponse, str]:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=10)
-    credentials = base64.b64encode(f"keyless:{password}".encode()).decode()
-    try:
-        connection.request(
-            "GET", f"http://keyless-gate:{port}{path}", headers={"Authorization": f"Basic {credentials}"}
-        )
-        response = connection.getresponse()
-        return response, response.read().decode("latin-1")
-    finally:
-        connection.close()
+def _ask_manager(port: int, path: str, password: str = "") -> http.Reply:
+    login = base64.b64encode(f"keyless:{password}".encode()).decode()
+    return http.request("127.0.0.1", port, f"http://keyless-gate:{port}{path}", authorization=f"Basic {login}")
 
 
 def loaded_digest(port: int) -> str | None:
     """Even a refusal on this port carries it."""
     try:
-        return _ask_manager(port, "/")[0].getheader(DIGEST_HEADER)
-    except (OSError, http.client.HTTPException):
+        return _ask_manager(port, "/").headers.get(DIGEST_HEADER)
+    except http.NoAnswer:
         return None
 
 
 def open_connections(port: int, password: str) -> list[Connection]:
     try:
-        response, report = _ask_manager(port, "/squid-internal-mgr/active_requests", password)
-    except (OSError, http.client.HTTPException) as error:
+        response = _ask_manager(port, "/squid-internal-mgr/active_requests", password)
+    except http.NoAnswer as error:
         raise KeylessError(f"The gate does not list its connections on port {port}: {error}") from error
-    connections = parse_connections(report)
+    connections = parse_connections(response.body.decode("latin-1"))
     # The report always holds the request for itself, so an empty one was not understood.
     if response.status != 200 or not connections:
         raise KeylessError(f"The gate's list of connections cannot be read (HTTP {response.status}).")
@@ -95,9 +86,10 @@ def open_connections(port: int, password: str) -> list[Connection]:
 def names_looked_up(port: int, password: str) -> str:
     """Squid's report of its cache of names, which holds those that had no address too."""
     try:
-        response, report = _ask_manager(port, "/squid-internal-mgr/ipcache", password)
-    except (OSError, http.client.HTTPException) as error:
+        response = _ask_manager(port, "/squid-internal-mgr/ipcache", password)
+    except http.NoAnswer as error:
         raise KeylessError(f"The gate does not list its lookups on port {port}: {error}") from error
+    report = response.body.decode("latin-1")
     if response.status != 200 or "IP Cache Contents" not in report:
         raise KeylessError(f"The gate's list of lookups cannot be read (HTTP {response.status}).")
     return report

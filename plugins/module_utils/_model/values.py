@@ -7,13 +7,12 @@ import math
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
 from typing import Any, TypeVar
 
 from .._base.errors import KeylessError
+from .._base.sizes import parse_size
 
 T = TypeVar("T")
-_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(?:i?b)?|b)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -97,10 +96,10 @@ def count(lowest: int = 1, highest: int = 2**31 - 1) -> Callable[[object], int]:
 
 def size(value: object) -> int:
     """Bytes. G, GB and GiB all mean 2**30, as they do for ZFS, rctl and cgroups."""
-    parts = _SIZE.fullmatch(str(value).strip())
-    if not parts:
-        raise KeylessError(f"{value!r} is not a size. Write a number and a unit, such as 512M or 2G.")
-    total = int(Decimal(parts[1]) * 1024 ** (" kmgt".index((parts[2] or " ").lower())))
+    malformed = f"{value!r} is not a size. Write a number and a unit, such as 512M or 2G."
+    if not str(value).strip()[-1:].isalpha():
+        raise KeylessError(malformed)
+    total = unquoted(lambda text: parse_size(text, "size"), malformed)(value)
     if not 2**20 <= total < 2**60:
         raise KeylessError(f"{value!r} is out of range. Write 1M or more, such as 2G.")
     return total

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import http.client
-import json
 import ssl
 import time
 from typing import Any
 
-from .._base import listeners
+from .._base import http, listeners
 from .._base.changes import Run
 from .._base.errors import KeylessError
 from .._systems.litellm import retirement
@@ -21,22 +19,19 @@ _START_SECONDS = 300
 
 
 def _get(settings: Settings, path: str, as_master: bool = True) -> dict[str, Any]:
-    host = listeners.local_address(settings.listen)
-    headers = {"Authorization": f"Bearer {layout.MASTER_KEY.read_text().strip()}"} if as_master else {}
-    connection = http.client.HTTPConnection(host, settings.port, timeout=10)
-    if settings.tls:
-        context = ssl.create_default_context(cafile=str(layout.CERTIFICATE))
-        connection = http.client.HTTPSConnection(host, settings.port, timeout=10, context=context)
+    login = f"Bearer {layout.MASTER_KEY.read_text().strip()}" if as_master else ""
+    tls = ssl.create_default_context(cafile=str(layout.CERTIFICATE)) if settings.tls else None
     try:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        if response.status != 200:
-            raise KeylessError(f"{path} answers {response.status}")
-        return dict(json.load(response))
-    except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
+        reply = http.request(
+            listeners.local_address(settings.listen), settings.port, path, authorization=login, tls=tls
+        )
+    except http.NoAnswer as error:
         raise KeylessError(f"{path} does not answer: {error}") from error
-    finally:
-        connection.close()
+    if reply.status != 200:
+        raise KeylessError(f"{path} answers {reply.status}")
+    if (answer := reply.json()) is None:
+        raise KeylessError(f"{path} answers with no JSON object")
+    return answer
 
 
 def warn_of_retirements(run: Run, settings: Settings) -> None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._base import files, listeners, system
+from .._base import files, http, listeners, system
 from .._base.changes import Run
 from .._base.commands import wait_until
 from .._base.errors import KeylessError
@@ -81,13 +79,11 @@ def pull(model: str) -> None:
 
 
 def _call(path: str, body: Mapping[str, Any] | None = None, seconds: int = 10) -> dict[str, Any]:
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", PORT, timeout=seconds)) as connection:
-        try:
-            connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
-            response = connection.getresponse()
-            answer = dict(json.load(response))
-        except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
-            raise KeylessError(f"Ollama does not answer {path}: {error}") from error
-    if response.status != 200 or "error" in answer:
-        raise KeylessError(f"Ollama says: {answer.get('error', response.status)!r}")
+    try:
+        reply = http.request("127.0.0.1", PORT, path, body, seconds=seconds)
+    except http.NoAnswer as error:
+        raise KeylessError(f"Ollama does not answer {path}: {error}") from error
+    answer = reply.json()
+    if reply.status != 200 or answer is None or "error" in answer:
+        raise KeylessError(f"Ollama says: {(answer or {}).get('error', reply.status)!r}")
     return answer

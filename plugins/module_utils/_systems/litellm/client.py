@@ -1,8 +1,7 @@
-"""LiteLLM's admin API. http.client follows no redirect and uses no proxy, so the master key goes to one place."""
+"""LiteLLM's admin API."""
 
 from __future__ import annotations
 
-import http.client
 import json
 import re
 import ssl
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from ..._base import http
 from ..._base.errors import KeylessError
 
 PAGE_SIZE = 100
@@ -86,7 +86,7 @@ class Client:
         return self._request("GET", f"{path}?{urlencode(query)}" if query else path, None)
 
     def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
-        return self._request("POST", path, json.dumps(body).encode())
+        return self._request("POST", path, body)
 
     def items(self, reply: Mapping[str, Any], field: str) -> list[Any]:
         found = reply.get(field)
@@ -110,44 +110,30 @@ class Client:
                 return list(rows.values())
         raise KeylessError(f"The keys at {self.url} kept changing while they were read. Run again.")
 
-    def _exchange(self, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
-        headers = {"Authorization": f"Bearer {self.master_key}", "Content-Type": "application/json"}
-        connection = (
-            http.client.HTTPSConnection(self._host, self._port, timeout=self._timeout, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
-        )
+    def _request(self, method: str, path: str, body: Mapping[str, Any] | None) -> dict[str, Any]:
+        target, login = self._root + path, f"Bearer {self.master_key}"
         try:
-            connection.request(method, self._root + path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read()
-        finally:
-            connection.close()
-
-    def _request(self, method: str, path: str, body: bytes | None) -> dict[str, Any]:
-        try:
-            status, content = self._exchange(method, path, body)
-        except ssl.SSLCertVerificationError as error:
-            raise KeylessError(
-                f"The certificate of {self.url} is not trusted ({error.verify_message}). "
-                "Check the name in url, and give its issuer as ca_file or ca_certificate."
-            ) from error
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
+            response = http.request(
+                self._host, self._port, target, body, authorization=login, tls=self._tls, seconds=self._timeout
+            )
+        except http.NoAnswer as error:
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                raise KeylessError(
+                    f"The certificate of {self.url} is not trusted ({error.__cause__.verify_message}). "
+                    "Check the name in url, and give its issuer as ca_file or ca_certificate."
+                ) from error
             raise KeylessError(
                 f"Cannot reach the LiteLLM proxy at {self.url}: {error}. "
                 "Check that it runs, and the scheme, host and port in url."
             ) from error
+        status, reply = response.status, response.json()
         answered = f"{self.url} answered {method} {path.partition('?')[0]} with status {status}"
         if 300 <= status < 400:
             raise StatusError(f"{answered}, a redirect, which is never followed. Set url to the final address.", status)
         if status == 401 or (status == 403 and method == "GET"):
             raise StatusError(f"{answered}: it does not accept the master key. Check master_key(_file).", status)
         if status != 200:
-            raise StatusError(f"{answered}: {_explanation(content)}", status)
-        try:
-            reply = json.loads(content)
-        except ValueError:
-            reply = None
-        if not isinstance(reply, dict):
+            raise StatusError(f"{answered}: {_explanation(response.body)}", status)
+        if reply is None:
             raise KeylessError(f"{answered}, but not with a JSON object. Check that url names a LiteLLM proxy.")
         return reply
