@@ -18,13 +18,15 @@ argument_specs:
         default: false
       agent_jail_packages:
         description: What every image holds, C(bash git gmake gh tmux python3) if unset. It must include bash and Python.
-        type: raw
+        type: list
+        elements: raw
       agent_jail_repository:
         description: A package repository for images in place of FreeBSD's, as a URL or a directory on the host.
-        type: raw
+        type: str
       agent_jail_image_egress:
         description: What the build of an image may reach. If unset, C(*.freebsd.org), npm's registry and conda-forge.
-        type: raw
+        type: list
+        elements: raw
       agent_jail_image_generation:
         description: Any text. Change it to build new images, with the packages of the day.
-        type: raw
+        type: str

@@ -1,4 +1,5 @@
 ---
+# An option is raw where Ansible's own type would refuse a value that the role accepts, such as an empty one.
 argument_specs:
   main:
     short_description: A FreeBSD host made ready for jails
@@ -13,13 +14,13 @@ argument_specs:
         default: present
       host_bootstrap_pool:
         description: The ZFS pool for Bastille, if the host has several and Bastille has none yet.
-        type: raw
+        type: str
       host_bootstrap_release:
         description: The jails' release, such as V(14.3-RELEASE). It is the host's own if unset.
-        type: raw
+        type: str
       host_bootstrap_mirror:
         description: A URL, or a directory on the host, that holds C(amd64/amd64/RELEASE) or the like.
-        type: raw
+        type: str
       host_bootstrap_linux:
         description: Turn on the Linuxulator, so that jails can run the Linux builds of agents. It is V(false) if unset.
         type: raw

@@ -1,6 +1,5 @@
 ---
-# The types are raw because the role's first task checks the values: it reports every problem at once, accepts
-# empty values, and quotes no secret.
+# An option is raw where Ansible's own type would refuse a value that the role accepts, such as an empty one.
 argument_specs:
   main:
     short_description: LiteLLM and PostgreSQL, which hold the provider keys and the budgets
@@ -17,13 +16,13 @@ argument_specs:
             C(price) (C(input) and C(output), in USD per million tokens), C(free) and C(keep_key).
           - With C(keep_key), an empty C(api_key) means the key that an earlier run stored on the host.
       keyless_proxy_listen:
-        type: raw
+        type: str
         description: The one IP address to listen on. The default is V(127.0.0.1).
       keyless_proxy_port:
         type: raw
         description: The port to listen on. The default is V(4000).
       keyless_proxy_address:
-        type: raw
+        type: str
         description:
           - The name or address that gates on other hosts dial.
           - The default is the listen address or, for a wildcard, C(ansible_host).
@@ -31,13 +30,13 @@ argument_specs:
         type: raw
         description: Whether the proxy speaks TLS. By default it does, unless it listens on loopback.
       keyless_proxy_database_url:
-        type: raw
+        type: str
         description: The URL of an empty PostgreSQL database, to use in place of the role's own cluster.
       keyless_proxy_redis_url:
-        type: raw
+        type: str
         description: The URL of a Redis. Proxies that share a database need one, so that budgets hold across them.
       keyless_proxy_engine:
-        type: raw
+        type: str
         description: It has no effect. V(auto) and V(wasm) both mean Prisma's WASM engine.
       keyless_proxy_ollama:
         type: raw
@@ -45,7 +44,7 @@ argument_specs:
           - On a Mac, whether the role runs Ollama and downloads each V(ollama) model that has no C(api_base).
           - The default is V(false).
       keyless_proxy_state:
-        type: raw
+        type: str
         description: V(present), the default, or V(absent), which removes all but the database.
       keyless_proxy_discard_database:
         type: raw

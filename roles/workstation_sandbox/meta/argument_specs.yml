@@ -1,4 +1,5 @@
 ---
+# An option is raw where Ansible's own type would refuse a value that the role accepts, such as an empty one.
 argument_specs:
   main:
     short_description: Agent sandboxes on a Linux workstation or a Mac
@@ -13,7 +14,7 @@ argument_specs:
         default: present
       workstation_sandbox_backend:
         description: On a Mac, V(seatbelt), which is the default, or V(srt). Linux has only V(srt).
-        type: raw
+        type: str
       workstation_sandbox_claude_code:
         description:
           - A list of settings for a Claude Code that runs outside C(keyless run), each made from a declared C(sandbox).
