@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import platform
 
 NAME = {"Darwin": "macos", "FreeBSD": "freebsd"}.get(platform.system(), "linux")
+
+
+def systemd_is_running() -> bool:
+    return os.path.isdir("/run/systemd/system")
 
 
 def node_arch() -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .._base.commands import find_program, run
 from .._base.errors import KeylessError
-from .services.systemd import systemd_is_running
+from .._base.system import systemd_is_running
 
 _APT = ["apt-get", "--yes", "--quiet", "-o", "DPkg::Lock::Timeout=300"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._base.errors import KeylessError
-from ..._systems.services.systemd import systemd_is_running
+from ..._base.system import systemd_is_running
 from . import slices
 
 CONTROLLERS = {"memory": "memory", "processes": "pids"}

@@ -16,7 +16,7 @@ from .launchd import Launchd
 from .rcd import Rcd
 from .spec import Manager, Service
 from .supervisor import Supervisor
-from .systemd import Systemd, systemd_is_running
+from .systemd import Systemd
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def manager() -> Manager:
         return Rcd()
     if system.NAME == "macos":
         return Launchd()
-    return Systemd() if systemd_is_running() else Supervisor()
+    return Systemd() if system.systemd_is_running() else Supervisor()
 
 
 def observe(service: Service, pending: Mapping[Path, str] | None = None) -> Observed:

@@ -9,10 +9,6 @@ from ..._base.files import Entry
 from .spec import HEADER, Service
 
 
-def systemd_is_running() -> bool:
-    return Path("/run/systemd/system").is_dir()
-
-
 class Systemd:
     def definition(self, service: Service) -> Entry:
         after = "".join(f" {name}.service" for name in service.after)
