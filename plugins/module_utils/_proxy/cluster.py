@@ -111,5 +111,5 @@ def ensure_database() -> None:
 
 def query(statement: str, account: str = layout.POSTGRES, database: str = "postgres", check: bool = True) -> str:
     target = ["--host", str(layout.CLUSTER), "--port=5432", "--username", account, f"--dbname={database}"]
-    psql = [str(program("psql")), "--no-psqlrc", "--tuples-only", *target, "--command", statement]
+    psql = [str(program("psql")), "--no-psqlrc", "--tuples-only", "--no-align", *target, "--command", statement]
     return commands.run(psql, check=check, **layout.as_account(account)).stdout.strip()

@@ -38,7 +38,7 @@ def migrate(run: Run, release: Release, url: str) -> None:
     if result.returncode != 0:
         name = "The database in keyless_proxy_database_url" if url else f"The database in {cluster.DATA}"
         raise KeylessError(f"{name} cannot be used: {_masked(result.stderr, url).strip()[-2000:]}")
-    if names := result.stdout.split():
+    if names := result.stdout.strip().splitlines():
         run.does(_CHANGE)
         run.diffs.append({"before": "", "after": "".join(f"migration {name}\n" for name in names)})
 
@@ -46,7 +46,8 @@ def migrate(run: Run, release: Release, url: str) -> None:
 def _is_current(release: Release) -> bool:
     """psql tells this in a fraction of the time that migrate.py takes to start. In any doubt, that runs."""
     scripts = release.root.glob("venv/lib/python*/site-packages/litellm_proxy_extras/migrations/*/migration.sql")
-    applied = cluster.query(_APPLIED, layout.PROXY, cluster.DATABASE, check=False).split()
+    # A name may hold spaces.
+    applied = cluster.query(_APPLIED, layout.PROXY, cluster.DATABASE, check=False).splitlines()
     return bool(applied) and set(applied) == {script.parent.name for script in scripts}
 
 
