@@ -8,7 +8,12 @@ import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-QUICK = [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports", "--no-cache", "--no-logo"]]
+QUICK = [
+    ["ruff", "check", "."],
+    ["ruff", "format", "--check", "."],
+    ["mypy"],
+    ["lint-imports", "--no-cache", "--no-logo"],
+]
 # ruff checks these.
 NOT_SHIPPED = ["--exclude", "tests/", "--exclude", "molecule/"]
 # ansible-test would download pip's bootstrap script from Ansible's own server. Python ships one that serves as well.
