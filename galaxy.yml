@@ -13,7 +13,6 @@ repository: https://example.org/keyless/sandbox
 dependencies: {}
 build_ignore:
   - .ansible
-  - .ansible-lint-ignore
   - .cache
   - .ci
   - .github

@@ -8,17 +8,15 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import files, roots
 from .errors import KeylessError
 
 
-def execute(module: AnsibleModule, work: Callable[[AnsibleModule], dict[str, Any]], *, alone: bool = False) -> None:
-    """Report the result of `work`, or its failure as a plain message. With `alone`, overlapping runs take turns."""
+def execute(module: AnsibleModule, work: Callable[[AnsibleModule], dict[str, Any]]) -> None:
+    """Report the result of `work`, or its failure as a plain message."""
     # Installed programs must be readable by the accounts that run them, whatever the operator's umask.
     os.umask(0o022)
     try:
-        with files.locked(roots.RUN / "software.lock", unless=module.check_mode or not alone):
-            result = work(module)
+        result = work(module)
     except (KeylessError, OSError) as error:
         module.fail_json(msg=str(error))
     if not module._diff:

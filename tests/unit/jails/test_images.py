@@ -1,9 +1,9 @@
 """What an image holds, and which build of each program a jail's commands lead to."""
 
 import pytest
-import yaml
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import image_build, images, linux, store
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems import software
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import catalog
 
 from tests.unit.jails.test_declared import read
@@ -45,8 +45,7 @@ def test_a_linux_build_has_a_workstations_lock(agent):
 
 
 def test_node_is_the_workstations_release():
-    variables = yaml.safe_load((catalog.DIRECTORY.parent / "roles/_common/vars/main.yml").read_text())
-    [pin] = variables["_common_node_runtime"]
+    [pin] = software.NODE["node"]
     files = [each["file"] for each in catalog.linux_runtime()["node"]]
     assert any(file.startswith(f"linux-64/nodejs-{pin.partition('==')[2]}-") for file in files)
 
