@@ -1,4 +1,7 @@
+import json
+
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._proxy.settings import Price, Settings
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._proxy_settings import VARIABLES, read_proxy
 from hypothesis import HealthCheck, given
 from hypothesis import settings as hypothesis_settings
@@ -17,7 +20,7 @@ def read(**values):
 def test_empty_values_mean_the_closed_defaults(empty):
     settings = read(**dict.fromkeys(VARIABLES, empty))
     assert settings == read_proxy({})
-    assert (settings.problems, settings.model_names) == ([], [])
+    assert (settings.problems, settings.models) == ([], ())
     assert (settings.listen, settings.address, settings.port, settings.tls) == ("127.0.0.1", "127.0.0.1", 4000, False)
 
 
@@ -57,9 +60,17 @@ def test_models_as_people_type_them():
     settings = read(models=[claude, local])
     assert settings.problems == []
     first, second = settings.models
-    assert (first.api_key, first.price, first.free) == ("SECRET", {"input": 3, "output": 15}, False)
+    assert (first.api_key, first.price, first.free) == ("SECRET", Price(3, 15), False)
     assert (second.model, second.api_base, second.free) == ("mistral:7b", "http://box:11434", True)
     assert "SECRET" not in repr(settings)
+
+
+def test_settings_reach_the_host_whole_with_every_secret_under_no_log():
+    models = [{"name": "e", "provider": "echo"}, {**CLAUDE, "price": {"input": 3, "output": 15}}]
+    settings = read(models=models, database_url="postgres://u:SECRET@h/d", redis_url="redis://:SECRET@h")
+    options = json.loads(json.dumps(settings.to_options()))
+    assert "SECRET" not in str(options["settings"])
+    assert Settings.from_options(**options) == settings
 
 
 @pytest.mark.parametrize(
@@ -73,23 +84,26 @@ def test_models_as_people_type_them():
         ({"address": "0.0.0.0"}, "keyless_proxy_address"),
         ({"address": "a,DNS:b"}, "keyless_proxy_address"),
         ({"tls": "maybe"}, "true or false"),
-        ({"state": "absnet"}, "Did you mean absent?"),
-        ({"engine": "native"}, "keyless_proxy_engine: that is not a choice. Use one of auto, wasm."),
+        ({"state": "absnet"}, "Did you mean 'absent'?"),
+        ({"engine": "native"}, "keyless_proxy_engine: that is not a choice. Choose from: auto, wasm."),
         ({"prot": 1}, "Did you mean keyless_proxy_port?"),
         ({"modles": []}, "Did you mean keyless_proxy_models?"),
         ({"database_url": "mysql://u:SECRET@h/d"}, "postgresql://"),
         ({"database_url": "postgresql://u:SECRET@x@h/d"}, "percent-encode"),
         ({"database_url": "postgresql://u:SECRET@h"}, "database's name"),
         ({"models": "SECRET"}, "write a list"),
+        ({"models": '[{"api_key": SECRET}]'}, "not valid JSON"),
+        ({"models": [{**CLAUDE, "provider": "SECRET"}]}, "not a choice"),
+        ({"port": "SECRET"}, "write a whole number"),
         ({"models": ["SECRET"]}, "entry 1: write a mapping"),
-        ({"models": [{"provider": "echo"}]}, "entry 1: name: it is missing"),
-        ({"models": [CLAUDE, CLAUDE]}, "model claude: name: it is used twice"),
+        ({"models": [{"provider": "echo"}]}, "entry 1, name: it is missing"),
+        ({"models": [CLAUDE, CLAUDE]}, "model claude, name: it is used twice"),
         ({"models": [{**CLAUDE, "name": "all-proxy-models"}]}, "another name"),
         ({"models": [{**CLAUDE, "name": "claude-*"}]}, "Wildcards"),
-        ({"models": [{**CLAUDE, "model": "os.environ/LITELLM_MASTER_KEY"}]}, "model claude: model:"),
-        ({"models": [{**CLAUDE, "provider": "antropic"}]}, "Did you mean anthropic?"),
-        ({"models": [{**CLAUDE, "apibase": "x"}]}, "apibase: there is no such field. Did you mean api_base?"),
-        ({"models": [{**CLAUDE, "api_key:SECRET": None}]}, "Did you mean api_key?"),
+        ({"models": [{**CLAUDE, "model": "os.environ/LITELLM_MASTER_KEY"}]}, "model claude, model:"),
+        ({"models": [{**CLAUDE, "provider": "antropic"}]}, "Did you mean 'anthropic'?"),
+        ({"models": [{**CLAUDE, "apibase": "x"}]}, "apibase: there is no such field. Did you mean 'api_base'?"),
+        ({"models": [{**CLAUDE, "api_key:SECRET": None}]}, "Did you mean 'api_key'?"),
         ({"models": [{**CLAUDE, "api_key": ""}]}, "api_key: it is missing or empty"),
         ({"models": [{**CLAUDE, "api_key": "", "keep_key": "no"}]}, "add keep_key: true"),
         ({"models": [{**CLAUDE, "keep_key": "SECRET"}]}, "keep_key: write true or false"),

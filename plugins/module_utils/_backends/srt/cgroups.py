@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..._model.sandbox import Limits
 from ..._base.errors import KeylessError
-from ..._systems.services.systemd import systemd_is_running
+from ..._base.system import systemd_is_running
 from . import slices
 
 CONTROLLERS = {"memory": "memory", "processes": "pids"}
