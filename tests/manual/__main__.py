@@ -1,14 +1,14 @@
-"""`make docs`: write the reference, and bring the files that pages show up to date."""
-
-import shutil
+"""`make docs`: write the reference for roles and modules, and bring the files that pages show up to date."""
 
 from . import reference
 from .pages import DOCS, with_files
 
 generated = reference.pages(reference.modules(), reference.roles())
-shutil.rmtree(DOCS / "reference", ignore_errors=True)
-(DOCS / "reference").mkdir()
+for page in reference.written():
+    page.unlink()
 for name, text in generated.items():
-    (DOCS / "reference" / name).write_text(text)
-for page in DOCS.glob("*.md"):
+    # Mode x, so that a role or module never replaces a hand-written page of the same name.
+    with (reference.DIRECTORY / name).open("x") as file:
+        file.write(text)
+for page in DOCS.rglob("*.md"):
     page.write_text(with_files(page.read_text()))

@@ -7,10 +7,16 @@ import subprocess
 
 import yaml
 
-from .pages import CHECKOUT
+from .pages import CHECKOUT, DOCS
 
+DIRECTORY = DOCS / "reference"
 PREFIX = "keyless.sandbox."
 NOTICE = "<!-- `make docs` writes this page from {}. -->"
+
+
+def written():
+    """The pages that `make docs` wrote. The others in their directory are written by hand."""
+    return [page for page in DIRECTORY.glob("*.md") if NOTICE.partition("{}")[0] in page.read_text()]
 
 
 def modules():
@@ -112,9 +118,9 @@ def _index(kind, specs):
 def pages(modules, roles):
     """The text of each, by file name."""
     index = [
-        "# Reference",
+        "# Roles and modules",
         NOTICE.format("the specs of the roles and modules"),
-        "`ansible-doc` shows the same. The fields of `sandboxes` are in [the declaration](../declaration.md).",
+        "`ansible-doc` shows the same. The fields of `sandboxes` are in [the declaration](declaration.md).",
         *_index("Role", roles),
         *_index("Module", {name: module["doc"] for name, module in modules.items()}),
     ]

@@ -11,7 +11,7 @@ from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inven
 
 from tests.manual.pages import CHECKOUT, DOCS, commands
 
-GUIDE = "hydra-and-mini.md"
+GUIDE = "guides/hydra-and-mini.md"
 KEYS = "vault_anthropic_key: sk-ant-key-for-a-test\nvault_gemini_key: gemini-key-for-a-test\n"
 FACTS = {
     "hydra": {"system": "FreeBSD", "kernel": "15.1-RELEASE"},

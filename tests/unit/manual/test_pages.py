@@ -26,7 +26,7 @@ def prose(page):
 
 
 def test_the_reference_is_current(modules):
-    written = {page.name: page.read_text() for page in (DOCS / "reference").iterdir()}
+    written = {page.name: page.read_text() for page in reference.written()}
     assert written == reference.pages(modules, reference.roles()), "Run `make docs`."
 
 
@@ -45,9 +45,14 @@ def test_links_lead_somewhere(page):
             assert link.fragment in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+def test_the_readme_lists_every_hand_written_page():
+    listed = {CHECKOUT / path for path in re.findall(r"^\| \[[^]]+\]\(([^)]+)\)", prose(PAGES[0]), re.MULTILINE)}
+    assert set(DOCS.rglob("*.md")) - set(reference.written()) - listed == set()
+
+
 def test_troubleshooting_quotes_messages_that_exist():
     sources = "".join(path.read_text() for path in (*CHECKOUT.glob("plugins/**/*.py"), *CHECKOUT.glob("playbooks/*")))
-    quoted = re.findall(r"^\| `([^`]+)` \|", prose(DOCS / "troubleshooting.md"), re.MULTILINE)
+    quoted = re.findall(r"^\| `([^`]+)` \|", prose(DOCS / "guides/troubleshooting.md"), re.MULTILINE)
     assert quoted
     assert [message for message in quoted if message not in sources] == []
 
