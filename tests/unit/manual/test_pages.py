@@ -46,7 +46,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_hand_written_page():
-    listed = {CHECKOUT / path for path in re.findall(r"^\| \[[^]]+\]\(([^)]+)\)", prose(PAGES[0]), re.MULTILINE)}
+    table = prose(CHECKOUT / "README.md").partition("## Manual")[2]
+    listed = {CHECKOUT / path for path in re.findall(r"\]\(([^)]+)\)", table)}
     assert set(DOCS.rglob("*.md")) - set(reference.written()) - listed == set()
 
 
