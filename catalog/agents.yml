@@ -1,5 +1,5 @@
 ---
-# `sandbox_agents` in the inventory adds more, or replaces one. docs/agents.md describes the format.
+# `sandbox_agents` in the inventory adds more, or replaces one. docs/reference/agents.md describes the format.
 # Each agent's own sandbox and permission prompts are off: the boundary is outside, and sandboxes do not nest.
 claude-code:
   checks: {claude: [--version]}

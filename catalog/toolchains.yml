@@ -1,5 +1,5 @@
 ---
-# `sandbox_toolchains` in the inventory adds more, or replaces one. docs/agents.md describes the format.
+# `sandbox_toolchains` in the inventory adds more, or replaces one. docs/reference/agents.md describes the format.
 node:
   env:
     NPM_CONFIG_PREFIX: $home/.local

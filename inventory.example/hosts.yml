@@ -1,5 +1,5 @@
 ---
-# hydra runs FreeBSD, and mini is a Mac. docs/hydra-and-mini.md goes through the steps.
+# hydra runs FreeBSD, and mini is a Mac. docs/guides/hydra-and-mini.md goes through the steps.
 all:
   hosts:
     hydra:

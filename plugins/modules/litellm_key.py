@@ -213,7 +213,7 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
     if guard is None and options["warn_unguarded"]:
         module.warn(
             "This LiteLLM lacks the keyless request hook, so a key's holder can have the provider fetch any URL, "
-            "whatever its egress list says. docs/proxy.md tells how to add the hook."
+            "whatever its egress list says. docs/guides/existing-litellm.md tells how to add the hook."
         )
     if guard and not guard.follows_aliases and any(want.settings.get("model_aliases") for want in wanted):
         module.warn(

@@ -1,4 +1,4 @@
-"""Someone else's repository, outside this checkout, as docs/install.md describes it."""
+"""Someone else's repository, outside this checkout, as docs/guides/install.md describes it."""
 
 import os
 import shutil

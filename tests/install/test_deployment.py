@@ -157,7 +157,7 @@ def test_the_freebsd_modules_work_alone_as_the_manual_shows(example):
     Path("/sbin/pfctl").symlink_to("/usr/local/sbin/pfctl")
     for command in ("pfctl -f /etc/pf.conf", "ifconfig lo create name bastille0", "devfs rule -s 4 add -"):
         subprocess.run(f"/usr/local/sbin/{command}".split(), input=b"100 hide\n", check=True)
-    (shown,) = map(yaml.safe_load, blocks("freebsd-modules.md", "yaml"))
+    (shown,) = map(yaml.safe_load, blocks("guides/freebsd-modules.md", "yaml"))
     # The simulation has no pkg.
     del shown[0]["keyless.sandbox.bastille_jail"]["packages"]
     reading = [

@@ -12,7 +12,7 @@ import yaml
 from tests.install.project import INSTALLED, Project, make_repository
 from tests.manual.pages import commands
 
-PAGE = "install.md"
+PAGE = "guides/install.md"
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,9 @@ def test_every_model_that_we_name_has_a_price_and_no_date_of_retirement(table):
         if path.is_file() and path.suffix != ".pyc" and path.name != "package-lock.json"
         for name in names_in(path.read_text(errors="replace"))
     }
-    assert {"demo/run.py", "docs/proxy.md", "inventory.example/host_vars/mini/proxy.yml"} <= {at for _, at in named}
+    assert {"demo/run.py", "docs/guides/models.md", "inventory.example/host_vars/mini/proxy.yml"} <= {
+        at for _, at in named
+    }
     assert {place: reason for place in named if (reason := objection(place[0], table))} == {}
 
 

@@ -1,4 +1,4 @@
-"""Which back end enforces which field. docs/declaration.md shows this table, and a test keeps the two equal."""
+"""Which back end enforces which field. docs/reference/declaration.md shows this table; a test keeps the two equal."""
 
 from __future__ import annotations
 

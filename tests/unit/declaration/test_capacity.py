@@ -40,7 +40,7 @@ def test_one_more_than_the_manual_states_is_refused(limit, host):
     (problem,) = host(limit + 1).problems
     assert str(limit) in problem
     assert str(limit + 1) in problem
-    assert f"| {limit:,} |" in (Path(__file__).parents[3] / "docs/declaration.md").read_text()
+    assert f"| {limit:,} |" in (Path(__file__).parents[3] / "docs/reference/declaration.md").read_text()
 
 
 def test_a_runaway_list_is_refused_before_its_entries_are_read():

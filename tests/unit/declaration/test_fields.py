@@ -154,7 +154,7 @@ def test_a_field_that_the_back_end_cannot_enforce_is_an_error_there(fields):
 
 
 def test_the_manual_shows_the_codes_table():
-    manual = (Path(__file__).parents[3] / "docs/declaration.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/declaration.md").read_text()
     rows = re.findall(r"^\| `([a-z_.]+)` \|((?: (?:yes|no) \|){3})", manual, re.MULTILINE)
     shown = {
         field: {name for name, cell in zip(backends.BACKENDS, re.findall(r"\w+", cells)) if cell == "yes"}

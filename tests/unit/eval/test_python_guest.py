@@ -48,4 +48,4 @@ def test_a_failure_names_its_cause(source, error):
 
 
 def test_the_manual_lists_the_modules():
-    assert " ".join(guest.PRELOADED) in " ".join((CHECKOUT / "docs/eval.md").read_text().split())
+    assert " ".join(guest.PRELOADED) in " ".join((CHECKOUT / "docs/guides/eval.md").read_text().split())
