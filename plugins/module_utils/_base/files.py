@@ -137,25 +137,6 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def dump_state(state: dict[str, Any], version: int) -> str:
-    return json.dumps({"format": version, **state}, indent=2, sort_keys=True) + "\n"
-
-
-def load_state(path: Path, version: int) -> dict[str, Any] | None:
-    """The state stored at `path`, or None if there is none."""
-    text = read_text(path)
-    if text is None:
-        return None
-    try:
-        state: dict[str, Any] = json.loads(text)
-        found = state.pop("format")
-    except (ValueError, KeyError, AttributeError, TypeError) as error:
-        raise KeylessError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
-    if found != version:
-        raise KeylessError(f"{path} has format {found}, and this release reads {version}. Upgrade the collection.")
-    return state
-
-
 @contextlib.contextmanager
 def locked(path: Path, *, shared: bool = False, unless: bool = False) -> Iterator[None]:
     """`unless` is for check mode, which must not even make the lock's file."""

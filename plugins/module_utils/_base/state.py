@@ -51,11 +51,6 @@ class Format(Generic[T]):
         return None if text is None else self.parse(text, path)
 
 
-def of_record(kind: type[T], names: Sequence[str], *migrations: Callable[[Json], Json]) -> Format[T]:
-    """For a record that is stored as these attributes."""
-    return Format(lambda one: records.pick(one, *names), lambda stored: records.from_json(kind, stored), *migrations)
-
-
 def of_keys(*names: str) -> Format[Json]:
     """For a mapping with exactly these keys."""
 

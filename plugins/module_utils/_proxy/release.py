@@ -16,7 +16,7 @@ from .._base.files import Entry
 from .._systems import runtimes
 from . import layout
 
-_FORMAT = 1
+RECEIPT_FORMAT = state.of_keys()
 # One Python for every host, so that one hash lock serves them all.
 PYTHON = ["python ==3.12.15", "uv ==0.12.21"]
 BYTECODE = layout.HOME / "bytecode"
@@ -49,7 +49,7 @@ def ensure(run: Run, sources: Mapping[str, str]) -> Release:
     inputs = [runtimes.receipt(layout.RUNTIME, PYTHON).text, requirements, engine_files]
     release = Release(layout.RELEASES / hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:12])
     layout.write(run, [files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)])
-    if files.load_state(release.receipt, _FORMAT) is None and run.does(f"install {release.root}"):
+    if RECEIPT_FORMAT.load(release.receipt) is None and run.does(f"install {release.root}"):
         _install(release, requirements, engine_files)
     layout.write(run, [Entry(release.root / name, sources[name]) for name in layout.SCRIPTS])
     return release
@@ -84,7 +84,7 @@ def _install(release: Release, requirements: str, engine_files: Mapping[str, str
     node = shlex.join([str(runtimes.NODE_BIN / "node"), str(release.npm_project / "engine.cjs")])
     files.write(Entry(release.engine, f'#!/bin/sh\nexec {node} "$@"\n', 0o755))
     _generate_client(release)
-    files.write(Entry(release.receipt, files.dump_state({}, _FORMAT)))
+    files.write(Entry(release.receipt, RECEIPT_FORMAT.text({})))
 
 
 def _generate_client(release: Release) -> None:

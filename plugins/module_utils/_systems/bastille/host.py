@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..._base import state
 from ..._base import files, roots
 from ..._base.errors import KeylessError
 from ..zfs import datasets
@@ -19,7 +20,8 @@ from .config import Config
 from .kernel import Running
 from .mounts import Mounted
 
-FORMAT = 1
+RECORD_FORMAT = state.of_keys("name", "owner", "release")
+JOURNAL_FORMAT = state.of_keys()
 RECORD = "keyless.json"
 #: jail.conf is last, because a jail exists once that file does.
 FILES = (RECORD, "settings.conf", "tags", "rctl.conf", "fstab", "jail.conf")
@@ -115,7 +117,7 @@ def read_jail(config: Config, name: str) -> Existing | None:
     directory = config.directory(name)
     if not (directory / "jail.conf").is_file():
         return None
-    record = files.load_state(directory / RECORD, FORMAT) or {}
+    record = RECORD_FORMAT.load(directory / RECORD) or {}
     return Existing(
         files={file: files.read_text(directory / file) or "" for file in FILES},
         pending={file: text for file in STAGED if (text := files.read_text(directory / PENDING / file)) is not None},

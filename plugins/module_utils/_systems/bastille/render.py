@@ -11,7 +11,7 @@ from ..._base import files
 from ..._base.errors import KeylessError
 from . import jailconf, limits, mounts, network
 from .config import Config
-from .host import FILES, FORMAT, PENDING, RECORD
+from .host import FILES, RECORD_FORMAT, PENDING, RECORD
 from .jailconf import append, assign, with_section
 from .mounts import Mount
 from .network import Network
@@ -41,7 +41,7 @@ def new_files(wanted: Jail, config: Config, release: str | None, base: str | Non
     closed = Jail(name, network=Network("none"), run_rc=True, parameters={})
     return {
         **dict.fromkeys(FILES, ""),
-        RECORD: files.dump_state({"name": name, "owner": wanted.owner, "release": release}, FORMAT),
+        RECORD: RECORD_FORMAT.text({"name": name, "owner": wanted.owner, "release": release}),
         "settings.conf": 'boot="on"\ndepend=""\npriority="99"\n',
         "fstab": mounts.fstab_line(Mount(base, mounts.BASE), config.root(name)) if base else "",
         "jail.conf": _with_shape(text, closed, config),

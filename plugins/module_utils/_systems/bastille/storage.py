@@ -16,7 +16,7 @@ from ..._base.files import Entry
 from ..zfs import datasets
 from . import kernel, lifecycle, mounts
 from .config import Config
-from .host import FILES, FORMAT, PENDING, journal
+from .host import FILES, JOURNAL_FORMAT, PENDING, journal
 from .spec import Jail
 
 #: Part of a quota, set aside so that the host can still write the files of a jail that has filled the rest.
@@ -106,7 +106,7 @@ def write_files(name: str, texts: Mapping[str, str], pending: Mapping[str, str],
 
 
 def _begin(name: str) -> None:
-    files.write(Entry(journal(name), files.dump_state({}, FORMAT), 0o600))
+    files.write(JOURNAL_FORMAT.entry(journal(name), {}))
 
 
 def _populate(root: Path, release: Path, config: Config, *, thin: bool) -> None:

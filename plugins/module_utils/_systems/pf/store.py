@@ -7,12 +7,14 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._base import state
 from ..._base import files, roots
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
 from .kernel import Ruleset
 
 FORMAT = 1
+RECEIPT_FORMAT = state.of_keys("digest", "translation", "filter", "tables")
 RC_SCRIPT = Path("/usr/local/etc/rc.d/keyless_pf")
 _RC_TEXT = """\
 #!/bin/sh
@@ -85,7 +87,7 @@ def read(name: str) -> Stored | None:
     if header[2] != str(FORMAT):
         raise KeylessError(f"{file_path(name)} has format {header[2]}, and this release reads {FORMAT}.")
     owner = None if header[4] == "-" else header[4]
-    receipt = files.load_state(_receipt_path(name), FORMAT)
+    receipt = RECEIPT_FORMAT.load(_receipt_path(name))
     if receipt is None:
         return Stored(text, owner, None)
     tables = {table: tuple(entries) for table, entries in receipt["tables"].items()}
@@ -107,7 +109,7 @@ def write_receipt(name: str, text: str, loaded: Ruleset) -> None:
         "filter": loaded.filter,
         "tables": loaded.tables,
     }
-    files.write(Entry(_receipt_path(name), files.dump_state(receipt, FORMAT), 0o600))
+    files.write(RECEIPT_FORMAT.entry(_receipt_path(name), receipt))
 
 
 def forget(name: str) -> None:

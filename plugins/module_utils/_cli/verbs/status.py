@@ -1,28 +1,30 @@
 """`keyless status`."""
 
-from __future__ import annotations
-
 import argparse
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._base import display, system
-from .._base.errors import KeylessError
-from .._gate import brake, spend, store, wanted
-from .._gate.wanted import Wanted
-from .._sandbox.backend import Operations, Usage
-from .._sandbox.review.work import operations
-from . import log
-from .output import remark, say, say_json
+from ..._base import display
+from ..._base.errors import KeylessError
+from ..._gate import brake, spend, store, wanted
+from ..._gate.wanted import Wanted
+from ..._sandbox.backend import Backend, Usage
+from ..._backends.choice import for_this_host
+from .. import decisions
+from ..._gate.decisions import Decision
+from ..verb import ANY_NAME, JSON, Verb
+from ..output import remark, say, say_json
 
 _DAY = 24 * 3600
 _REFUSALS_SHOWN = 5
 
 
 def status(options: argparse.Namespace) -> int:
-    host, gate, firewall = operations(), wanted.load(), log.firewall_lines()
-    rows = {name: _row(host, gate, name, firewall) for name in ([options.name] if options.name else host.names())}
+    backend, gate = for_this_host(), wanted.load()
+    names = [options.name] if options.name else [each.name for each in backend.settings.every()]
+    firewall = decisions.firewall_log(backend)
+    rows = {name: _row(backend, gate, name, firewall(name)) for name in names}
     problems = _add_spend(rows, gate)
     if options.json:
         say_json(rows)
@@ -33,33 +35,33 @@ def status(options: argparse.Namespace) -> int:
     return 3 if problems else 0
 
 
-def _state(name: str, declared: str, usage: Usage) -> tuple[str, str]:
+def _state(name: str, declared: str, usage: Usage, lives_on: bool) -> tuple[str, str]:
     if brake.is_on(name):
         return "stopped", brake.notice(name)
     if declared != "present":
         return "stopped", f"{name} has state: stopped in the inventory."
-    if usage.running or system.NAME != "freebsd":
+    if usage.running or not lives_on:
         return "running" if usage.running else "idle", ""
     cause = f"The watchdog stopped {name}, because {usage.lapse}" if usage.lapse else f"{name} does not run"
     return "down", f"{cause}. Run site.yml."
 
 
-def _row(host: Operations, gate: Wanted, name: str, firewall: Sequence[str]) -> dict[str, Any]:
-    settings, usage = host.settings(name), host.usage(name)
-    state, note = _state(name, settings.state, usage)
-    limits, budget = settings.declared["limits"], gate.sandbox(name)["budget"]
-    refusals = [each for each in log.recent(name, time.time() - _DAY, firewall) if not each.allowed]
+def _row(backend: Backend, gate: Wanted, name: str, firewall: Sequence[Decision]) -> dict[str, Any]:
+    sandbox, usage = backend.settings.find(name).sandbox, backend.usage(name)
+    state, note = _state(name, sandbox.state, usage, backend.lives_on)
+    limits, budget = sandbox.limits, gate.sandbox(name).budget
+    refusals = [each for each in decisions.recent(name, time.time() - _DAY, firewall) if not each.allowed]
     kill_note, kill = usage.memory_kill or ("", None)
     return {
         "state": state,
         "note": f"{note} {kill_note}".strip(),
         "address": usage.address or None,
-        "disk": {"used": usage.disk, "limit": limits["disk"]},
-        "memory": {"used": usage.memory, "limit": limits["memory"]},
+        "disk": {"used": usage.disk, "limit": limits.disk},
+        "memory": {"used": usage.memory, "limit": limits.memory},
         "last_memory_kill": kill,
-        "spend": {"used": None, "limit": budget["usd"], "per": budget["per"]},
+        "spend": {"used": None, "limit": budget.usd, "per": budget.per},
         "refusals": len(refusals),
-        "last_refusals": [log.as_json(each) for each in refusals[-_REFUSALS_SHOWN:]],
+        "last_refusals": [decisions.as_json(each) for each in refusals[-_REFUSALS_SHOWN:]],
     }
 
 
@@ -68,7 +70,7 @@ def _add_spend(rows: Mapping[str, dict[str, Any]], gate: Wanted) -> list[str]:
     for name, row in rows.items():
         key = store.load_key(name)
         # The proxy answers nothing to the key of a sandbox whose state is stopped.
-        if gate.upstream and key and gate.sandbox(name)["state"] == "present":
+        if gate.upstream and key and gate.sandbox(name).state == "present":
             try:
                 row["spend"]["used"] = spend.dollars(gate.upstream, key)
             except spend.Unreachable as error:
@@ -96,3 +98,12 @@ def _as_text(rows: Mapping[str, Mapping[str, Any]]) -> str:
         )
         lines.append((name, row["state"], row["address"] or "-", *figures, f"{row['refusals']}{last}"))
     return "\n".join([display.table(lines), *(row["note"] for row in rows.values() if row["note"])])
+
+
+VERB = Verb(
+    status,
+    "show state, disk, memory, spend and refusals",
+    [ANY_NAME, JSON],
+    ["", "alpha --json"],
+    "It ends with 3 if a figure is unknown.",
+)
