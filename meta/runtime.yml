@@ -4,3 +4,11 @@ action_groups:
   litellm:
     - litellm_key
     - litellm_key_info
+plugin_routing:
+  modules:
+    _gate:
+      action_plugin: keyless.sandbox._sandboxes
+    _jail_firewall:
+      action_plugin: keyless.sandbox._sandboxes
+    _jail_host:
+      action_plugin: keyless.sandbox._sandboxes

@@ -33,3 +33,11 @@ options: {}
 notes:
   - This module is internal to the collection's roles. Its options can change in any release.
 """
+
+    DECLARED = r"""
+options:
+  declaration:
+    description: All that the host declares, checked. The action fills it in.
+    type: dict
+    required: true
+"""

@@ -1,6 +1,5 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -8,43 +7,33 @@ module: _gate
 author: The keyless.sandbox maintainers (@keyless)
 extends_documentation_fragment:
   - keyless.sandbox._attributes
+  - keyless.sandbox._attributes.declared
   - keyless.sandbox._attributes.internal
 short_description: Run the gate for a host's sandboxes
 description:
-  - Generates each sandbox's key, writes and checks Squid's configuration, loads it, and ends revoked connections.
+  - Installs Squid, generates each sandbox's key, checks and loads the configuration, and ends revoked connections.
 options:
   state:
     description:
       - Whether the gate runs, or is removed with its keys and logs.
       - V(updated) changes a gate that is there already, and keeps its certificate, so it needs nothing of the proxy.
+      - V(queried) changes nothing. Its result holds the keys, so the task needs C(no_log).
     type: str
-    choices: [present, updated, absent]
-    default: present
-  sandboxes:
-    description: The checked declaration.
-    type: list
-    elements: dict
-    default: []
-  upstream:
-    description: The proxy's C(address), C(port), C(tls) and C(certificate_name). Empty if there is no proxy.
-    type: dict
-    default: {}
+    choices: [present, updated, queried, absent]
+    required: true
   certificate:
     description: The certificate, as PEM, that vouches for the proxy. Empty for the system's trust store.
     type: str
     default: ""
-  settings:
-    description: The checked C(gate_) variables, such as the base port.
-    type: dict
-    default: {}
-  image_egress:
-    description: Given on a jail host, where callers are known by address. What the build of an image may reach.
+  predicted:
+    description: With V(queried), the sandboxes whose keys a dry run has not replaced.
     type: list
-    elements: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
-- name: Remove the gate
+- name: Remove what the role made
   keyless.sandbox._gate:
     state: absent
 """
@@ -54,51 +43,60 @@ renewed:
   description: The sandboxes that got, or would get, a new key.
   type: list
   elements: str
-  returned: success
+  returned: with present
+aggregate:
+  description: The value for the option of that name of M(keyless.sandbox.litellm_key).
+  type: list
+  elements: dict
+  returned: with queried
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backends.jail import links
+from ..module_utils._backends.jail import addresses
 from ..module_utils._base import files
+from ..module_utils._base.changes import Run
 from ..module_utils._base.module import execute
-from ..module_utils._gate import converge, store
-from ..module_utils._gate.squid_config import PROXY_CERTIFICATE, Upstream
-from ..module_utils._gate.wanted import Jails, Wanted
-
-
-def jails(image_egress: list[list[Any]], check_mode: bool) -> Jails:
-    plan = (links.load() or links.Plan()) if check_mode else links.require()
-    addresses = {name: link.address for name, link in {**plan.links, links.BUILDER: plan.builder("any")}.items()}
-    return Jails(plan.gate, addresses, {links.BUILDER: image_egress})
+from ..module_utils._gate import converge, keys, squid, store
+from ..module_utils._gate.squid_config import PROXY_CERTIFICATE
+from ..module_utils._gate.wanted import Wanted
+from ..module_utils._model.host import received
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
-    options = module.params
-    if options["state"] == "updated":
+    options, run = module.params, Run(module.check_mode, module.warn)
+    host, state, certificate = received(options), options["state"], options["certificate"]
+    if state == "queried":
+        return {"changed": False, "aggregate": keys.aggregate(host, options["predicted"])}
+    if state == "updated":
         if not store.load_roster().callers:
-            return {"changed": False, "renewed": []}
-        options["certificate"] = files.read_text(PROXY_CERTIFICATE) or ""
-        options["settings"]["rotate"] = []
+            return {"changed": False}
+        host, certificate = replace(host, gate=replace(host.gate, rotate=())), files.read_text(PROXY_CERTIFICATE) or ""
+    elif state == "present" and not host.jails:
+        # On a jail host, host_bootstrap has done it.
+        squid.install(run)
     with files.locked(converge.LOCK, unless=module.check_mode):
-        if options["state"] == "absent":
+        if state == "absent":
             return converge.remove(module.check_mode)
-        upstream = Upstream(**options["upstream"], certificate=options["certificate"]) if options["upstream"] else None
-        callers = None if options["image_egress"] is None else jails(options["image_egress"], module.check_mode)
-        wanted = Wanted(options["sandboxes"], upstream, **options["settings"], jails=callers)
-        return converge.converge(wanted, module.check_mode, module.warn)
+        upstream = host.upstream and replace(host.upstream, certificate=certificate)
+        jails = addresses.callers(host, module.check_mode) if host.jails else None
+        result = converge.converge(Wanted(tuple(host.kept), upstream, host.gate, jails), module.check_mode, module.warn)
+    return {
+        **result,
+        "changed": result["changed"] or bool(run.changes),
+        "diff": [*run.result()["diff"], *result["diff"]],
+    }
 
 
 def main() -> None:
     spec = {
-        "state": {"type": "str", "choices": ["present", "updated", "absent"], "default": "present"},
-        "sandboxes": {"type": "list", "elements": "dict", "default": []},
-        "upstream": {"type": "dict", "default": {}},
+        "declaration": {"type": "dict", "required": True},
+        "state": {"type": "str", "choices": ["present", "updated", "queried", "absent"], "required": True},
         "certificate": {"type": "str", "default": ""},
-        "settings": {"type": "dict", "default": {}},
-        "image_egress": {"type": "list", "elements": "list"},
+        "predicted": {"type": "list", "elements": "str", "default": []},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work)
 

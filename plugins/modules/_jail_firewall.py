@@ -1,6 +1,5 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -8,6 +7,7 @@ module: _jail_firewall
 author: The keyless.sandbox maintainers (@keyless)
 extends_documentation_fragment:
   - keyless.sandbox._attributes
+  - keyless.sandbox._attributes.declared
   - keyless.sandbox._attributes.internal
 short_description: Give each sandbox an address and a pf anchor
 description:
@@ -17,16 +17,7 @@ options:
     description: V(confirmed) keeps the host's default-deny rules that a run with V(present) has put on trial.
     type: str
     choices: [present, confirmed, absent]
-    default: present
-  sandboxes:
-    description: The checked declaration, without secrets.
-    type: list
-    elements: dict
-    default: []
-  settings:
-    description: The role's checked variables.
-    type: dict
-    default: {}
+    required: true
 """
 
 EXAMPLES = r"""
@@ -41,9 +32,9 @@ changes:
   type: list
   elements: str
   returned: success
-on_trial:
-  description: Whether default-deny rules were loaded that revert unless they are confirmed.
-  type: bool
+trial_seconds:
+  description: If default-deny rules were loaded, the time after which they revert unless they are confirmed. Else 0.
+  type: int
   returned: success
 """
 
@@ -56,26 +47,28 @@ from ..module_utils._base import files
 from ..module_utils._base.changes import Run
 from ..module_utils._base.locks import host_lock
 from ..module_utils._base.module import execute
+from ..module_utils._model.host import received
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
-    options, run, on_trial = module.params, Run(module.check_mode, module.warn), False
+    host, state, run = received(module.params), module.params["state"], Run(module.check_mode, module.warn)
+    on_trial = False
     with host_lock(dry_run=module.check_mode), files.locked(guard.LOCK, unless=module.check_mode):
-        if options["state"] == "absent":
+        if state == "absent":
             firewall.remove(run)
-        elif options["state"] == "confirmed":
-            if run.does("keep the host's default-deny rules"):
-                lockout.confirm(firewall.deny_text(options["settings"]))
-        elif bootstrap.is_done_or_due("set up the firewall", run):
-            on_trial = firewall.converge(options["sandboxes"], options["settings"], run)
-    return {**run.result(), "on_trial": on_trial}
+        elif state == "present":
+            host.jail_settings()
+            bootstrap.require(run)
+            on_trial = firewall.converge(host, run)
+        elif run.does("keep the host's default-deny rules"):
+            lockout.confirm(firewall.deny_text(host.jail_settings()))
+    return {**run.result(), "trial_seconds": host.jail_settings().revert_seconds if on_trial else 0}
 
 
 def main() -> None:
     spec = {
-        "state": {"type": "str", "choices": ["present", "confirmed", "absent"], "default": "present"},
-        "sandboxes": {"type": "list", "elements": "dict", "default": []},
-        "settings": {"type": "dict", "default": {}},
+        "declaration": {"type": "dict", "required": True},
+        "state": {"type": "str", "choices": ["present", "confirmed", "absent"], "required": True},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work)
 

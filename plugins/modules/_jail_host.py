@@ -1,6 +1,5 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -8,6 +7,7 @@ module: _jail_host
 author: The keyless.sandbox maintainers (@keyless)
 extends_documentation_fragment:
   - keyless.sandbox._attributes
+  - keyless.sandbox._attributes.declared
   - keyless.sandbox._attributes.internal
 short_description: Prepare a FreeBSD host for jails
 description:
@@ -17,11 +17,7 @@ options:
     description: With V(absent), the interface and the devfs rules are removed.
     type: str
     choices: [present, absent]
-    default: present
-  settings:
-    description: The role's checked variables.
-    type: dict
-    default: {}
+    required: true
 """
 
 EXAMPLES = r"""
@@ -36,8 +32,8 @@ changes:
   type: list
   elements: str
   returned: success
-reboot_due:
-  description: Whether resource accounting awaits a reboot.
+reboots:
+  description: Whether resource accounting awaits a reboot, and the role may do that.
   type: bool
   returned: success
 """
@@ -50,22 +46,28 @@ from ..module_utils._backends.jail import bootstrap
 from ..module_utils._base.changes import Run
 from ..module_utils._base.locks import host_lock
 from ..module_utils._base.module import execute
+from ..module_utils._model.host import received
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
-    run, reboot_due = Run(module.check_mode, module.warn), False
+    host, run, is_due = received(module.params), Run(module.check_mode, module.warn), False
     with host_lock(dry_run=module.check_mode):
         if module.params["state"] == "absent":
             bootstrap.remove(run)
         else:
-            reboot_due = bootstrap.converge(module.params["settings"], run)
-    return {**run.result(), "reboot_due": reboot_due}
+            is_due = bootstrap.converge(host.jail_settings(), run)
+    reboots = is_due and host.jail_settings().reboot
+    if is_due and not reboots:
+        run.warn(
+            "A reboot is due, and no sandbox starts before it. Reboot the host, or set host_bootstrap_reboot to true."
+        )
+    return {**run.result(), "reboots": reboots}
 
 
 def main() -> None:
     spec = {
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        "settings": {"type": "dict", "default": {}},
+        "declaration": {"type": "dict", "required": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "required": True},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work)
 

@@ -48,40 +48,35 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._base import system
+from ..module_utils._backends.choice import for_this_host
 from ..module_utils._base.module import execute
 from ..module_utils._gate import brake
-from ..module_utils._sandbox.backend import Operations
-from ..module_utils._sandbox.review import work
+from ..module_utils._sandbox.backend import Backend
+from ..module_utils._sandbox.review import history
 
 
-def chosen(host: Operations, names: list[str] | None, refresh: bool) -> list[str]:
+def chosen(backend: Backend, names: list[str] | None, refresh: bool) -> list[str]:
+    every = backend.settings.every()
     if names is not None:
-        return [name for name in host.names() if name in map(str.strip, names)]
-    needs_a_clone = refresh or system.NAME != "freebsd"
-    return [
-        name
-        for name in host.names()
-        if not brake.is_on(name)
-        and (not needs_a_clone or host.settings(name).declared["workspace"]["mode"] == "clone")
-        and work.labels(host, name)
-    ]
+        return [each.name for each in every if each.name in map(str.strip, names)]
+    able = (each.name for each in every if each.sandbox.has_clone or (backend.lives_on and not refresh))
+    return [name for name in able if not brake.is_on(name) and history.labels(backend, name)]
 
 
-def summary(name: str, lost: work.Losses) -> str:
+def summary(name: str, lost: history.Losses) -> str:
     counts = [f"changes in its {part}: {count}" for part, count in Counter(one.part for one in lost.changes).items()]
     snapshots = [f"the snapshot {label}" for label in lost.newer_snapshots]
     return " ".join([f"{name}: {', '.join(counts + snapshots) or 'nothing'}.", *lost.notes])
 
 
 def reset(module: AnsibleModule) -> dict[str, Any]:
-    host, refresh = work.operations(), module.params["refresh"]
-    names = chosen(host, module.params["names"], refresh)
+    backend, refresh = for_this_host(), module.params["refresh"]
+    names = chosen(backend, module.params["names"], refresh)
     # For all of them first, so that a snapshot that one lacks stops the run before anything is lost.
-    losses = {name: work.losses(host, name, module.params["snapshot"], refresh) for name in names}
+    losses = {name: history.losses(backend, name, module.params["snapshot"], refresh) for name in names}
     due = [name for name, lost in losses.items() if refresh or lost.changes or lost.newer_snapshots or lost.is_partial]
     for name in () if module.check_mode else due:
-        host.reset(name, losses[name].snapshot, refresh, module.warn)
+        backend.reset(name, losses[name].snapshot, refresh, module.warn)
     lines = [summary(name, lost) for name, lost in losses.items()]
     return {"changed": bool(due), "losses": lines, "diff": {"before": "".join(f"{one}\n" for one in due), "after": ""}}
 

@@ -6,17 +6,15 @@ import contextlib
 import errno
 import fcntl
 import grp
-import json
 import os
 import pwd
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import system
 from .commands import run
-from .errors import KeylessError
 
 
 class Entry(NamedTuple):

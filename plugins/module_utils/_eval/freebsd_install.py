@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .._base import files
 from .._base.changes import Run
 from .._base.roots import TOOLS
 from .._systems import runtimes

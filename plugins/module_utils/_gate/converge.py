@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .._base import files, listeners, roots
@@ -57,7 +57,9 @@ def plan(
     braked: Collection[str] = (),
 ) -> Plan:
     roster, upstream = next_roster(wanted, before, braked), wanted.upstream
-    keys = {name: (name not in wanted.settings.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases}
+    keys = {
+        name: (name not in wanted.settings.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases
+    }
     text, digest = squid_config.render(roster, keys, upstream, keys[MANAGER], wanted.settings.dns_servers)
     rules = (rule for name in roster.callers for rule in roster.rules_of(name, keys.get(name, "")))
     secrets = [keys[MANAGER], *(secret for rule in rules for secret in rule.secrets())]

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._base import files, state, system
-from .._base.files import Entry
 from . import squid, store
 
 _RECORD = store.STATE / "loaded.json"

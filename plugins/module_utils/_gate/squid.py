@@ -11,9 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from .._base import http, system
+from .._base.changes import Run
 from .._base.commands import find_program, run
 from .._base.errors import KeylessError
 from .._base.files import read_text
+from .._systems import software
 from . import store
 from .squid_config import DIGEST_HEADER, redacted
 
@@ -28,6 +30,12 @@ class Connection:
     port: int
     client: str = "127.0.0.1"
     gate: str = "127.0.0.1"
+
+
+def install(changes: Run) -> None:
+    software.install(
+        changes, packages=["squid-openssl|squid", "logrotate", "iproute2", "procps"], formulae=["squid", "logrotate"]
+    )
 
 
 def command(config: Path = CONFIG_FILE) -> list[str]:

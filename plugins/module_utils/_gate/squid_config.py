@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from .._base import system
 from .._model import rules
@@ -174,4 +173,6 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
     """An older configuration may hold a secret that no rule names any more, so the places for one are masked too."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, "(secret)")
-    return re.sub(r'(request_header_add \S+ "(?:Bearer )?|cachemgr_passwd (?!disable ))(?:[^"\n]*(?=")|\S+)', r"\1(secret)", text)
+    return re.sub(
+        r'(request_header_add \S+ "(?:Bearer )?|cachemgr_passwd (?!disable ))(?:[^"\n]*(?=")|\S+)', r"\1(secret)", text
+    )

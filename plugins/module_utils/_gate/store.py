@@ -1,6 +1,5 @@
 """What the gate keeps on its host: who is on which port, and the keys."""
 
-
 import contextlib
 import re
 import secrets
@@ -10,8 +9,8 @@ from typing import Optional
 
 from .._base import records, roots, state
 from .._base.errors import KeylessError
-from .._model import rules
 from .._base.files import Entry
+from .._model import rules
 from .._model.egress import Destination
 from . import ports
 

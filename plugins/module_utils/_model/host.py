@@ -86,10 +86,13 @@ class Host:
         return self.jails
 
 
-def received(declaration: Mapping[str, Any], secrets: Optional[Mapping[str, Mapping[str, str]]] = None) -> Host:
-    """From a module's options. Secrets travel apart, so that Ansible can keep them out of its output."""
-    if declaration["problems"]:
-        raise KeylessError(declaration["problems"])
-    host = records.from_json(Host, declaration["host"])
-    given = secrets or {}
-    return replace(host, sandboxes=tuple(replace(one, secrets=given.get(one.name, {})) for one in host.sandboxes))
+def received(options: dict[str, Any]) -> Host:
+    """It takes the declaration out of a module's options, since that would fill the output of every verbose run."""
+    host, secrets = records.from_json(Host, options.pop("declaration")), options.get("secrets", {})
+    return replace(host, sandboxes=tuple(replace(one, secrets=secrets.get(one.name, {})) for one in host.sandboxes))
+
+
+def as_options(host: Host) -> dict[str, Any]:
+    """Secrets travel apart, so that Ansible can keep them out of its output."""
+    public = replace(host, sandboxes=tuple(replace(one, secrets={}) for one in host.sandboxes))
+    return {"declaration": records.to_json(public), "secrets": {one.name: one.secrets for one in host.sandboxes}}

@@ -15,8 +15,14 @@ _MODEL_CREDENTIALS = re.compile(
     r"|CLAUDE_CODE_OAUTH_TOKEN"
 )
 _PERIODS = {
-    **{"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"},
-    **{"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo"},
+    "hour": "1h",
+    "day": "1d",
+    "week": "1w",
+    "month": "1mo",
+    "hourly": "1h",
+    "daily": "1d",
+    "weekly": "1w",
+    "monthly": "1mo",
 }
 
 model_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*", "one model's name. List each model")

@@ -137,7 +137,11 @@ class Hosts(Rule):
         prefix, addresses = f"{caller.egress}_{self.port}", self._addresses()
         wildcards = [host[1:].replace(".", r"\.") + "$" for host in self.hosts if host.startswith("*.")]
         names = [host for host in self.hosts if not host.startswith("*.") and not egress.as_address(host)]
-        kinds = (("name", "dstdomain -n", names), ("below", "dstdom_regex -n -i", wildcards), ("ip", "dst -n", addresses))
+        kinds = (
+            ("name", "dstdomain -n", names),
+            ("below", "dstdom_regex -n -i", wildcards),
+            ("ip", "dst -n", addresses),
+        )
         for suffix, kind, values in kinds:
             if values:
                 yield from acl(f"{prefix}_{suffix}", kind, values)

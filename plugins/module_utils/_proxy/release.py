@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._base import commands, files
+from .._base import commands, files, state
 from .._base.changes import Run
 from .._base.commands import SYSTEM_PATH, find_program
 from .._base.files import Entry

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any, Optional
+from typing import Optional
 from urllib.parse import urlsplit
 
-from .._base import trees
 from .._base.errors import KeylessError
-from .._gate import ports
 from .._gate.converge import next_roster
 from .._gate.store import Roster
 from .._gate.wanted import Wanted
@@ -21,8 +19,6 @@ from .._model.egress import Address, Destination, authority
 from .._model.exclusions import excluded_by
 from .._model.sandbox import Confinement, Workspace
 from .backend import Grant
-
-
 
 # A name's addresses, or None if the gate asks other name servers than this host does.
 Resolver = Callable[[str], Optional[list[Address]]]
@@ -105,9 +101,7 @@ def _innermost(inside: str, grants: Sequence[Grant]) -> Grant | None:
     return max(reversed(holders), key=lambda grant: len(grant.inside), default=None)
 
 
-def path(
-    whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace, obstacle: str | None
-) -> Answer:
+def path(whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace, obstacle: str | None) -> Answer:
     """The path may be the host's or the sandbox's. `obstacle` is why it cannot be mounted, if it cannot."""
     moved = [str(grant.inside / rest) for grant in grants if (rest := _below(whole, grant.source)) is not None]
     copied = _in_the_source(whole, write, grants, workspace)

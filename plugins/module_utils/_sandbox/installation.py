@@ -39,7 +39,10 @@ def install(library: Mapping[str, str], python: str, run: Run) -> bool:
         raise KeylessError(f"{COMMAND} exists and was not made by this collection. Move it away.")
     digest = hashlib.sha256(json.dumps(library, sort_keys=True).encode()).hexdigest()[:12]
     copy, command = LIBRARY / digest, program(COMMAND, python, "_cli.main")
-    entries = [*(Entry(copy / "keyless" / name, text) for name, text in library.items()), Entry(copy / STAMP.name, digest)]
+    entries = [
+        *(Entry(copy / "keyless" / name, text) for name, text in library.items()),
+        Entry(copy / STAMP.name, digest),
+    ]
     outdated, previous = files.outdated(entries), CURRENT.resolve()
     is_due = bool(outdated) or previous != copy.resolve() or not files.is_current(command)
     if is_due and run.does(f"install {COMMAND}"):

@@ -48,7 +48,9 @@ class Lifecycle:
                 files.write_all(found.record())
             self._site.finish(self.bring_up(found, retired))
         if self._problems:
-            raise KeylessError("\n".join(["These sandboxes are stopped, with their files kept:", *self._problems.values()]))
+            raise KeylessError(
+                "\n".join(["These sandboxes are stopped, with their files kept:", *self._problems.values()])
+            )
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
         presence = self._presence()
@@ -84,9 +86,9 @@ class Lifecycle:
         losers, staying = [], []
         for name in (name for name, presence in self._presence().items() if presence.is_active):
             now, launch = self._declared.get(name), self._backend.settings.load(name)
-            if loses_something(launch.sandbox if launch else None, now, self._site.tightens):
-                losers.append(name)
-            elif now and self._site.withdraws(now, found):
+            if loses_something(launch.sandbox if launch else None, now, self._site.tightens) or (
+                now and self._site.withdraws(now, found)
+            ):
                 losers.append(name)
             elif now and launch and now.state == "present":
                 staying.append(now)

@@ -19,7 +19,11 @@ def observe(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Pre
     try:
         if sandbox.state == "absent":
             exists = presence.exists or brake.is_on(sandbox.name)
-            changed = unsaved(backend, site, sandbox.name) if presence.exists and not (sandbox.discard or presence.is_broken) else []
+            changed = (
+                unsaved(backend, site, sandbox.name)
+                if presence.exists and not (sandbox.discard or presence.is_broken)
+                else []
+            )
             place = str(backend.work(sandbox.name).record.parent)
             return Observed(dataclasses.replace(presence, exists=exists), unsaved=changed, place=place)
         return _kept(backend, site, sandbox, presence, found)
@@ -39,10 +43,17 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
     fit, origin, is_braked = site.fit(sandbox, found), work.origin(), brake.is_on(name)
     warnings = [*fit.warnings, *([brake.notice(name)] if is_braked else [])]
     if sandbox.has_clone and has_workspace and origin.source and origin.exclude != sandbox.workspace.exclude:
-        warnings.append(f"sandbox {name!r}: the clone was made with another workspace.exclude, and is not copied again.")
+        warnings.append(
+            f"sandbox {name!r}: the clone was made with another workspace.exclude, and is not copied again."
+        )
     may_renew = fit.has_old_image and not is_braked
     changed = unsaved(backend, site, name) if may_renew else []
-    if presence.has_clone and not has_workspace and "workspace" not in changed and clone_is_unsaved(backend, site, name):
+    if (
+        presence.has_clone
+        and not has_workspace
+        and "workspace" not in changed
+        and clone_is_unsaved(backend, site, name)
+    ):
         changed.append("workspace")
     return Observed(
         presence,

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import pwd
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from .._base import files, roots, state, system
-from .._model.sandbox import Confinement, Mount, Workspace
 from .._base.errors import KeylessError
+from .._model.sandbox import Confinement, Mount, Workspace
 from .._systems.seatbelt.paths import within
 
 _SYSTEM: tuple[str, ...] = ("/boot", "/dev", "/proc", "/run", "/sys")

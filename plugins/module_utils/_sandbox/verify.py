@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import json
 import os
@@ -11,18 +10,17 @@ import select
 import socket
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._base import files, roots
-from .._base.display import printable
 from .._base.errors import KeylessError
 from .._gate import converge as gate
 from .._gate import decisions, squid, wanted
 from .._gate import store as gate_store
-from . import checks
 from .._model.egress import authority
+from . import checks
 from .backend import Backend
 from .checks import Boundary, Check
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,29 +14,43 @@ from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._model import values
+from ...module_utils._model.fields import Choices
+from ...module_utils._model.read_settings import package_name, variable_name
 from ...module_utils._model.reader import Field
+from ...module_utils._model.sandbox import Component, Sandbox
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")
 _PARTS = ("packages", "npm", "commands", "env", "files", "home_files", "checks")
 
-package_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9+._@/-]*(?<!-)", "a package name, such as jq")
-variable_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name. Use letters, digits and _")
+_PINNED = r"(@[\w.-]+/)?\w[\w.-]*@[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*"
 _file_name = values.matching(r"(?!(.*/)?\.\.?(/|$))[\w.-]+(/[\w.-]+)*", "a relative file name, such as .config/x.json")
 _simple_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")
 
 
 @dataclass(frozen=True)
+class Entry:
+    """An agent or a toolchain."""
+
+    by_platform: Mapping[str, Component]
+    toolchains: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Catalog:
     presets: dict[str, Any]
-    agents: dict[str, Any]
-    toolchains: dict[str, Any]
+    agents: dict[str, Entry]
+    toolchains: dict[str, Entry]
 
-    def components(self, sandbox: Mapping[str, Any], platform: str) -> list[dict[str, Any]]:
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.agents, self.toolchains, self.presets)
+
+    def components(self, sandbox: Sandbox, platform: str) -> tuple[Component, ...]:
         """What a sandbox's toolchains and agent consist of on `platform`."""
-        agent = self.agents[sandbox["agent"]]
-        toolchains = dict.fromkeys([*agent["toolchains"], *sandbox["toolchains"]])
-        return [entry[platform] for entry in [*(self.toolchains[name] for name in toolchains), agent]]
+        agent = self.agents[sandbox.agent]
+        toolchains = (self.toolchains[name] for name in dict.fromkeys([*agent.toolchains, *sandbox.toolchains]))
+        return tuple(entry.by_platform[platform] for entry in (*toolchains, agent))
 
 
 @functools.cache
@@ -55,31 +69,30 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
         return {str(name).lower().lstrip("@"): field[name] for field in (shipped, added) for name in field.names()}
 
     toolchains = {
-        name: _read_component(f"toolchain {name}", field.mapping(_PARTS + PLATFORMS))
+        name: Entry(_read_component(f"toolchain {name}", field.mapping(_PARTS + PLATFORMS)), ())
         for name, field in entries("toolchains").items()
     }
     agents = {
-        name: {
-            **_read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, "toolchains"))),
-            "toolchains": field["toolchains"].each(values.one_of(toolchains)),
-        }
+        name: Entry(
+            _read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, "toolchains"))),
+            field["toolchains"].each(values.one_of(toolchains)),
+        )
         for name, field in entries("agents").items()
     }
     return Catalog({name: field.value for name, field in entries("presets").items()}, agents, toolchains)
 
 
-def _read_component(title: str, field: Field) -> dict[str, Any]:
+def _read_component(title: str, field: Field) -> dict[str, Component]:
     common = _read_parts(field)
-    component = {}
-    for platform in PLATFORMS:
+
+    def on(platform: str) -> Component:
         own = _read_parts(field[platform].mapping(_PARTS))
-        component[platform] = {
-            "title": title,
-            "npm": own["npm"] or common["npm"],
-            "packages": common["packages"] + own["packages"],
-            **{part: {**common[part], **own[part]} for part in ("commands", "checks", "env", "files", "home_files")},
+        tables: dict[str, Any] = {
+            part: {**common[part], **own[part]} for part in ("commands", "checks", "env", "files", "home_files")
         }
-    return component
+        return Component(title, own["npm"] or common["npm"], (*common["packages"], *own["packages"]), **tables)
+
+    return {platform: on(platform) for platform in PLATFORMS}
 
 
 def _read_parts(field: Field) -> dict[str, Any]:
@@ -88,10 +101,10 @@ def _read_parts(field: Field) -> dict[str, Any]:
 
     return {
         "packages": field["packages"].each(package_name),
-        "npm": field["npm"].read(_npm_directory_and_files),
+        "npm": field["npm"].read(_npm_directory),
         **{
             part: {
-                name: [word.read(values.line) for word in words.items()]
+                name: tuple(word.read(values.line) for word in words.items())
                 for name, words in table(part, _simple_name).items()
             }
             for part in ("commands", "checks")
@@ -111,19 +124,25 @@ def _content(value: object) -> object:
     return value
 
 
-def _npm_directory_and_files(value: object) -> dict[str, Any]:
+def _npm_directory(value: object) -> str:
     text = values.line(value)
-    if text in locked_npm_projects():
-        return {"directory": text, "files": locked_npm_projects()[text]}
-    pinned = re.fullmatch(r"((?:@[\w.-]+/)?[\w][\w.-]*)@([0-9]+\.[0-9]+\.[0-9]+[\w.+-]*)", text)
-    if not pinned:
+    if text not in _locked_projects() and not re.fullmatch(_PINNED, text):
         raise KeylessError(f"{text!r} is not a pinned npm package. Write name@1.2.3.")
-    manifest = json.dumps({"private": True, "dependencies": {pinned[1]: pinned[2]}})
-    return {"directory": text.replace("/", "+"), "files": {"package.json": manifest}}
+    return text.replace("/", "+")
+
+
+def npm_projects(directories: Iterable[str | None]) -> dict[str, dict[str, str]]:
+    """The files of each: a project of the catalog, with its lock, or one pinned package."""
+
+    def pinned(directory: str) -> dict[str, str]:
+        name, _at, version = directory.rpartition("@")
+        return {"package.json": json.dumps({"private": True, "dependencies": {name.replace("+", "/"): version}})}
+
+    return {each: _locked_projects().get(each) or pinned(each) for each in directories if each}
 
 
 @functools.cache
-def locked_npm_projects() -> dict[str, dict[str, str]]:
+def _locked_projects() -> dict[str, dict[str, str]]:
     return {
         project.name: {path.name: path.read_text(encoding="utf-8") for path in project.glob("package*.json")}
         for project in (DIRECTORY / "npm").iterdir()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._model import values
+from ...module_utils._model.egress import authority
 from ...module_utils._model.reader import Field
+from ...module_utils._model.sandbox import Sandbox
 from ...module_utils._sandbox.sources import named_paths
 from ...module_utils._systems.claude_settings import wanted
 from ...module_utils._systems.seatbelt.baseline import HOME_SECRETS
 
 
-def read_claude_code(field: Field, sandboxes: Sequence[Mapping[str, Any]], on_mac: bool) -> list[dict[str, Any]]:
-    kept = {sandbox["name"]: sandbox for sandbox in sandboxes if sandbox["name"] and sandbox["state"] != "absent"}
+def read_claude_code(field: Field, sandboxes: Sequence[Sandbox], on_mac: bool) -> list[dict[str, Any]]:
+    kept = {sandbox.name: sandbox for sandbox in sandboxes if sandbox.name and sandbox.state != "absent"}
     entries: dict[str | None, dict[str, Any]] = {}
     for item in field.items():
         item = item.mapping(("sandbox", "user", "scope", "state"))
@@ -30,7 +32,7 @@ def read_claude_code(field: Field, sandboxes: Sequence[Mapping[str, Any]], on_ma
         entries[user] = {"scope": scope, "state": state, **({"user": user} if user else {})}
         if state == "absent":
             continue
-        if scope == "managed" and on_mac and any(one["agent"] == "claude-code" for one in kept.values()):
+        if scope == "managed" and on_mac and any(one.agent == "claude-code" for one in kept.values()):
             item["scope"].complain(
                 "on a Mac, managed settings also bind the Claude Code inside `keyless run`, and sandboxes do not nest. "
                 "Write scope: user, or declare no sandbox with agent: claude-code."
@@ -41,10 +43,10 @@ def read_claude_code(field: Field, sandboxes: Sequence[Mapping[str, Any]], on_ma
     return list(entries.values())
 
 
-def _options(sandbox: Mapping[str, Any]) -> dict[str, list[str]]:
+def _options(sandbox: Sandbox) -> dict[str, list[str]]:
     paths = named_paths(sandbox)
     options = {
-        "hosts": [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in sandbox["egress"]],
+        "hosts": [authority(*each) for each in sandbox.egress],
         "allow_write": [path for _field, path, mode in paths if mode == "rw"],
         "deny_write": [path for _field, path, mode in paths if mode == "ro"],
         "deny_read": [f"~/{name}" for name in HOME_SECRETS],
@@ -52,5 +54,5 @@ def _options(sandbox: Mapping[str, Any]) -> dict[str, list[str]]:
     try:
         wanted.from_options(options, managed=False)
     except KeylessError as error:
-        raise KeylessError(f"Claude Code cannot take the declaration of {sandbox['name']!r}. {error}") from error
+        raise KeylessError(f"Claude Code cannot take the declaration of {sandbox.name!r}. {error}") from error
     return options

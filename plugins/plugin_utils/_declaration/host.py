@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils._base.errors import KeylessError
-from ...module_utils._gate.ports import DEFAULT_BASE_PORT, PORT_SPAN
+from ...module_utils._gate.ports import DEFAULT_BASE_PORT
 from ...module_utils._model import values
-from ...module_utils._model.egress import as_address, is_loopback
-from ...module_utils._model.fields import BACKENDS, ENFORCED_BY, FIELDS, MAX_ENTRIES, MAX_ON_A_WORKSTATION, unenforced
-from ...module_utils._model.read_sandbox import merge_defaults, read_sandbox
+from ...module_utils._model.egress import Destination, as_address
+from ...module_utils._model.fields import BACKENDS, FIELDS, merge_defaults, read_sandbox, unenforced
+from ...module_utils._model.host import GateSettings, Host
 from ...module_utils._model.reader import Field
-from . import engines, jail_host, macos
-from .catalog import Catalog, read_catalog
+from ...module_utils._model.rules import PORT_SPAN, Reserved
+from ...module_utils._model.sandbox import Sandbox
+from . import jail_host, macos
+from .catalog import read_catalog
 from .claude_code import read_claude_code
-from .upstream import Upstream, read_upstream
+from .software import with_software
+from .upstream import Proxy, read_proxy_of
 
+# Squid listens on at most 128 ports: two for each sandbox and one for its own reports.
+MAX_ON_A_WORKSTATION = 63
+# In any state.
+MAX_ENTRIES = 1000
+_PLATFORMS: Mapping[tuple[str, ...], str] = {("jail",): "freebsd", ("seatbelt",): "macos"}
 _alias_part = values.matching(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")
 
 
 @dataclass(frozen=True)
-class Host:
-    sandboxes: list[dict[str, Any]]
-    catalog: Catalog
-    upstream: Upstream | None
-    gate: dict[str, Any]
+class Declared:
+    host: Host
     problems: list[str]
-    backend: str
+    proxy: Proxy | None
+    #: Options for claude_code_settings.
     claude_code: list[dict[str, Any]]
-    engines: list[str]
 
 
 def read_host(
@@ -38,53 +43,55 @@ def read_host(
     backends: tuple[str, ...],
     proxy_hosts: Sequence[str],
     variables_of: Callable[[str], Mapping[str, Any]],
-) -> Host:
+) -> Declared:
     """`backends` are those that the host may turn out to have."""
     variables = variables_of(name)
     problems: list[str] = []
-    settings = Field(variables, "", problems)
-    catalog = read_catalog(variables, problems)
-    upstream = read_upstream(name, settings, proxy_hosts, variables_of)
-    gate = _read_gate(name, settings)
-    backend = macos.read_backend(settings, backends)
-    port_owners = macos.reserved_ports(variables, gate["base_port"], name in proxy_hosts, upstream)
-    sandboxes: list[dict[str, Any]] = []
-    fields = declared_entries(variables, problems)
-    for field in fields:
-        sandbox = read_sandbox(field, catalog)
-        sandbox["own_names"] = upstream.own_names_for(sandbox["models"]) if upstream else {}
-        if sandbox["name"] and any(other["name"] == sandbox["name"] for other in sandboxes):
+    settings, platform = Field(variables, "", problems), _PLATFORMS.get(backends, "linux")
+    catalog, proxy = read_catalog(variables, problems), read_proxy_of(name, settings, proxy_hosts, variables_of)
+    gate, backend = _read_gate(name, settings), macos.read_backend(settings, backends)
+    upstream = proxy.upstream if proxy else None
+    port_owners = macos.reserved_ports(variables, gate.base_port, name in proxy_hosts, upstream)
+    reserved = Reserved(gate.base_port, "", Destination(upstream.address, upstream.port) if upstream else None)
+    sandboxes: list[Sandbox] = []
+    kept = []
+    for field in declared_entries(variables, problems):
+        sandbox = read_sandbox(field, catalog.choices)
+        if sandbox.name and any(other.name == sandbox.name for other in sandboxes):
             field["name"].complain("two sandboxes on this host have that name. Rename one.")
-        if sandbox["state"] != "absent":
+        if sandbox.state != "absent":
+            kept.append((field, sandbox))
             _check_enforceable(field, sandbox, backends)
-            _check_models(field, sandbox, upstream)
-            _check_egress(field["egress"], sandbox["egress"], upstream, gate["base_port"])
+            _check_models(field, sandbox, proxy)
+            _check_egress(field["egress"], sandbox, reserved)
             if "seatbelt" in backends:
                 macos.check_ports(field["ports"], sandbox, backend, port_owners)
-        sandboxes.append(sandbox)
-    if backends == ("jail",):
-        jail_host.check(settings, list(zip(fields, sandboxes)), upstream)
-    running = sum(sandbox["state"] == "present" for sandbox in sandboxes)
-    if "jail" not in backends and running > MAX_ON_A_WORKSTATION:
+        sandboxes.append(replace(sandbox, own_names=proxy.own_names_for(sandbox.models) if proxy else {}))
+    host = Host(name, backend, tuple(sandboxes), gate, upstream)
+    if platform == "freebsd":
+        jails = jail_host.read_settings(settings)
+        jail_host.check(settings, jails, kept, upstream)
+        host = replace(host, backend="jail", jails=jails, sandboxes=tuple(map(jail_host.with_defaults, sandboxes)))
+    elif (running := sum(sandbox.state == "present" for sandbox in sandboxes)) > MAX_ON_A_WORKSTATION:
         settings["sandboxes"].complain(
             f"{running} are present, and a workstation's gate serves {MAX_ON_A_WORKSTATION}. Stop or move some."
         )
-    claude_code = read_claude_code(settings["workstation_sandbox_claude_code"], sandboxes, backends == ("seatbelt",))
-    evaluators = engines.read_engines(settings, backends == ("jail",))
-    return Host(sandboxes, catalog, upstream, gate, list(dict.fromkeys(problems)), backend, claude_code, evaluators)
+    claude_code = read_claude_code(settings["workstation_sandbox_claude_code"], sandboxes, platform == "macos")
+    host = with_software(host, settings, catalog, platform)
+    return Declared(host, list(dict.fromkeys(problems)), proxy, claude_code)
 
 
-def _read_gate(host: str, settings: Field) -> dict[str, Any]:
+def _read_gate(host: str, settings: Field) -> GateSettings:
     if "/" in host:
         settings["inventory_hostname"].complain("a / in it would confuse key aliases. Rename the host.")
-    return {
-        "alias_prefix": f"{settings['gate_deployment'].read(_alias_part, 'default')}/{host}/",
-        "base_port": settings["gate_base_port"].read(values.count(1024, 65535 - PORT_SPAN), DEFAULT_BASE_PORT),
-        "rotate": settings["gate_rotate_keys"].each(values.line),
-        "dns_servers": settings["gate_dns_servers"].each(_address),
-        "log_megabytes": settings["gate_log_size"].read(values.size, 10 * 2**20) // 2**20,
-        "logs_kept": settings["gate_logs_kept"].read(values.count(1, 1000), 5),
-    }
+    return GateSettings(
+        alias_prefix=f"{settings['gate_deployment'].read(_alias_part, 'default')}/{host}/",
+        base_port=settings["gate_base_port"].read(values.count(1024, 65535 - PORT_SPAN), DEFAULT_BASE_PORT),
+        rotate=tuple(settings["gate_rotate_keys"].each(values.line)),
+        dns_servers=tuple(settings["gate_dns_servers"].each(_address)),
+        log_megabytes=settings["gate_log_size"].read(values.size, 10 * 2**20) // 2**20,
+        logs_kept=settings["gate_logs_kept"].read(values.count(1, 1000), 5),
+    )
 
 
 def _address(value: object) -> str:
@@ -119,47 +126,41 @@ def declared_entries(variables: Mapping[str, Any], problems: list[str]) -> list[
     return entries
 
 
-def _check_enforceable(field: Field, sandbox: dict[str, Any], backends: tuple[str, ...]) -> None:
-    for path in unenforced(sandbox, backends):
-        here, elsewhere = (" or ".join(BACKENDS[name] for name in names) for names in (backends, ENFORCED_BY[path]))
-        field[path].complain(f"{here} cannot enforce it. Remove it, or use {elsewhere}.")
+def _check_enforceable(field: Field, sandbox: Sandbox, backends: tuple[str, ...]) -> None:
+    for row in unenforced(sandbox, backends):
+        here, elsewhere = (" or ".join(BACKENDS[name] for name in names) for names in (backends, row.backends))
+        field[row.name].complain(f"{here} cannot enforce it. Remove it, or use {elsewhere}.")
 
 
-def _check_models(field: Field, sandbox: dict[str, Any], upstream: Upstream | None) -> None:
-    if upstream is None and sandbox["models"]:
+def _check_models(field: Field, sandbox: Sandbox, proxy: Proxy | None) -> None:
+    if proxy is None and sandbox.models:
         field["models"].complain("there is no proxy. Put a host in the group proxy_hosts, or set gate_proxy_url.")
-    if upstream is None or upstream.models is None:
+    if proxy is None or proxy.models is None:
         return
-    served = {model.name: model for model in upstream.models}
-    for name in sandbox["models"]:
+    served = {model.name: model for model in proxy.models}
+    for name in sandbox.models:
         model = served.get(name)
         if model is None:
             field["models"].complain(
-                f"the proxy on {upstream.key_host} does not serve {name!r}; keyless_proxy_models lists what it "
+                f"the proxy on {proxy.key_host} does not serve {name!r}; keyless_proxy_models lists what it "
                 f"serves. {values.suggest(name, served)}"
             )
-        elif model.provider == "openai_compatible" and not (
-            model.price or model.free or sandbox["budget"]["usd"] is None
-        ):
+        elif model.provider == "openai_compatible" and not (model.price or model.free or sandbox.budget.usd is None):
             field["budget"].complain(
                 f"{name!r} has no price, so no budget can limit it. "
                 "Give the model a price or free: true, or write budget: unlimited."
             )
     # Short ones are stand-ins, such as "none" for a local server.
-    provider_keys = [model.api_key for model in upstream.models if len(model.api_key) >= 16]
-    for part in ("env", "secrets"):
-        for name, value in sandbox[part].items():
+    provider_keys = [model.api_key for model in proxy.models if len(model.api_key) >= 16]
+    for part, variables in (("env", sandbox.env), ("secrets", sandbox.secrets)):
+        for name, value in variables.items():
             if any(key in value for key in provider_keys):
                 field[part][name].complain("it holds one of the proxy's provider keys. Remove it.")
 
 
-def _check_egress(field: Field, rules: list[list[Any]], upstream: Upstream | None, base_port: int) -> None:
-    for host, port in rules:
-        if is_loopback(host) and base_port <= port < base_port + PORT_SPAN:
+def _check_egress(field: Field, sandbox: Sandbox, reserved: Reserved) -> None:
+    for host, port in sandbox.egress:
+        if reserved.owner(host, port) == "gate":
             field.complain(f"port {port} on this host belongs to the gate and other sandboxes. Use another port.")
-        elif upstream and port == upstream.port and _same_host(host, upstream.address):
+        elif reserved.owner(host, port):
             field.complain(f"port {port} there is the proxy, admin routes included. Remove it: `models` grants models.")
-
-
-def _same_host(one: str, other: str) -> bool:
-    return one == other.lower() or (is_loopback(one) and is_loopback(other))

@@ -6,11 +6,11 @@ import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._model.fields import WORKSTATION_BACKENDS
 from .._proxy_settings import read_proxy
 from . import jail_host
-from .host import read_host
-from .macos import proxy_problems, workstation_backends
+from .host import Declared, read_host
+from .macos import WORKSTATION_BACKENDS, proxy_problems, workstation_backends
+from .variables import HostVariables
 
 _VARIABLES = (
     *("sandboxes", "sandbox_defaults", "sandbox_presets", "sandbox_agents", "sandbox_toolchains"),
@@ -48,6 +48,16 @@ def inventory_problems(
         elif not jail_hosts and not workstations and variables_of(host).get("sandboxes"):
             problems.append("it declares sandboxes, yet no host is in workstations or jail_hosts. Add it to one.")
     return found
+
+
+def for_task(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> tuple[Declared, str]:
+    """The declaration of a task's host, and the report of its problems."""
+    me, groups = variables["inventory_hostname"], variables["groups"]
+    # The present host has the play's and the roles' variables too, which `hostvars` lacks.
+    variables_of = HostVariables(variables["hostvars"], template, {me: variables})
+    backends = ("jail",) if me in groups.get("jail_hosts", []) else workstation_backends(variables_of(me))
+    declared = read_host(me, backends, groups.get("proxy_hosts", []), variables_of)
+    return declared, report({me: declared.problems, **variables_of.unreadable()})
 
 
 def _unsupported(facts: Mapping[str, Any], is_jail_host: bool) -> str | None:

@@ -1,22 +1,25 @@
-"""A jail host's variables, the checks across its sandboxes, and what its roles hand to their modules."""
+"""A jail host's variables, and the checks across its sandboxes."""
 
 from __future__ import annotations
 
 import ipaddress
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple, replace
 from typing import Any
 
 from ...module_utils._backends.jail import links
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._model import values
-from ...module_utils._model.fields import DEFAULT_JAIL_LIMITS, MAX_JAILS
+from ...module_utils._model.fields import JAIL_LIMITS
+from ...module_utils._model.host import JailSettings, Upstream
 from ...module_utils._model.read_egress import read_egress, source_network
 from ...module_utils._model.reader import Field
+from ...module_utils._model.sandbox import Limits, Network, Sandbox
 from ...module_utils._systems.bastille.spec import SMALLEST_QUOTA, check_new_name, parse_packages
-from . import jail_images
-from .catalog import Catalog, linux_runtime
-from .upstream import Upstream
+from .catalog import DIRECTORY, linux_runtime
 
+MAX_JAILS = 200
+_TEMPLATE = DIRECTORY.parent / "roles/agent_jail/files/template"
 # Python runs the probes of `keyless verify`.
 DEFAULT_PACKAGES = ["bash", "git", "gmake", "gh", "tmux", "python3"]
 DEFAULT_IMAGE_EGRESS = ["pkg.freebsd.org", "*.freebsd.org", "registry.npmjs.org:443", "conda.anaconda.org:443"]
@@ -48,105 +51,75 @@ def _repository(value: object) -> str:
     return _location(value).removeprefix("file://").rstrip("/")
 
 
-def read_settings(settings: Field) -> dict[str, Any]:
+def read_settings(settings: Field) -> JailSettings:
     def listed(name: str, default: list[Any]) -> Field:
         return settings[name].holding(default) if settings[name].value is None else settings[name]
 
-    network = settings["egress_firewall_network"].read(_network, links.DEFAULT_NETWORK)
-    release = settings["host_bootstrap_release"].read(_release, "")
-    linux = settings["host_bootstrap_linux"].read(values.boolean, False)
-    return {
-        "bootstrap": {
-            "linux": linux,
-            "network": network,
-            "release": release,
-            "pool": settings["host_bootstrap_pool"].read(values.line, ""),
-            "mirror": settings["host_bootstrap_mirror"].read(_location, ""),
-        },
-        "reboot": settings["host_bootstrap_reboot"].read(values.boolean, False),
-        "firewall": {
-            "network": network,
-            "default_deny": settings["egress_firewall_default_deny"].read(values.boolean, False),
-            "admin_sources": settings["egress_firewall_admin_sources"].each(source_network),
-            "admin_ports": listed("egress_firewall_admin_ports", [22]).each(values.count(1, 65535)) or [22],
-            "revert_seconds": settings["egress_firewall_revert_seconds"].read(values.count(10, 3600), 120),
-        },
-        "images": {
-            "release": release,
-            "linux": linux_runtime() if linux else None,
-            "repository": settings["agent_jail_repository"].read(_repository, ""),
-            "generation": settings["agent_jail_image_generation"].read(values.line, ""),
-        },
-        "packages": listed("agent_jail_packages", DEFAULT_PACKAGES).each(_package),
-        "image_egress": [
-            list(rule) for rule in read_egress(listed("agent_jail_image_egress", DEFAULT_IMAGE_EGRESS), {})
-        ],
-    }
+    return JailSettings(
+        release=settings["host_bootstrap_release"].read(_release, ""),
+        pool=settings["host_bootstrap_pool"].read(values.line, ""),
+        mirror=settings["host_bootstrap_mirror"].read(_location, ""),
+        reboot=settings["host_bootstrap_reboot"].read(values.boolean, False),
+        linux_runtime=linux_runtime() if settings["host_bootstrap_linux"].read(values.boolean) else None,
+        network=settings["egress_firewall_network"].read(_network, links.DEFAULT_NETWORK),
+        default_deny=settings["egress_firewall_default_deny"].read(values.boolean, False),
+        admin_sources=tuple(settings["egress_firewall_admin_sources"].each(source_network)),
+        admin_ports=tuple(settings["egress_firewall_admin_ports"].each(values.count(1, 65535))) or (22,),
+        revert_seconds=settings["egress_firewall_revert_seconds"].read(values.count(10, 3600), 120),
+        repository=settings["agent_jail_repository"].read(_repository, ""),
+        generation=settings["agent_jail_image_generation"].read(values.line, ""),
+        packages=tuple(listed("agent_jail_packages", DEFAULT_PACKAGES).each(_package)),
+        image_egress=read_egress(listed("agent_jail_image_egress", DEFAULT_IMAGE_EGRESS), {}),
+        template={name: (_TEMPLATE / name).read_text("utf-8") for name in ("Bastillefile", "prepare.sh")},
+    )
 
 
-def check(settings: Field, declared: Sequence[tuple[Field, dict[str, Any]]], upstream: Upstream | None) -> None:
-    own = read_settings(settings)
-    network = ipaddress.IPv4Network(own["firewall"]["network"])
-    kept = [(field, sandbox) for field, sandbox in declared if sandbox["state"] != "absent"]
+def with_defaults(sandbox: Sandbox) -> Sandbox:
+    limits = Limits(*(own or default for own, default in zip(astuple(sandbox.limits), astuple(JAIL_LIMITS))))
+    return replace(sandbox, limits=limits, network=sandbox.network or Network())
+
+
+def check(settings: Field, own: JailSettings, kept: Sequence[tuple[Field, Sandbox]], upstream: Upstream | None) -> None:
+    network = ipaddress.IPv4Network(own.network)
     room = min(MAX_JAILS, links.capacity(str(network)))
     if len(kept) > room:
         remedy = "Move some." if room == MAX_JAILS else "Choose a larger egress_firewall_network."
         settings["sandboxes"].complain(f"there are {len(kept)}, and this host has room for {room}. {remedy}")
     claims: dict[object, str] = {}
 
-    def claim(thing: str, field: Field, sandbox: Mapping[str, Any]) -> None:
-        if claims.setdefault(thing, sandbox["name"]) != sandbox["name"]:
+    def claim(thing: str, field: Field, sandbox: Sandbox) -> None:
+        if claims.setdefault(thing, sandbox.name) != sandbox.name:
             field.complain(f"{thing} belongs to the sandbox {claims[thing]!r}. Choose another.")
 
     for field, sandbox in kept:
         _check_one(field, sandbox, network, upstream)
-        if sandbox["builds"] == "linux" and not own["bootstrap"]["linux"]:
+        if sandbox.builds == "linux" and not own.linux_runtime:
             field["builds"].complain("Linux builds need the Linuxulator. Set host_bootstrap_linux: true for this host.")
-        link = sandbox["network"] or {"mode": "routed"}
-        if link.get("address"):
-            claim(link["address"].partition("/")[0], field["network"]["address"], sandbox)
-        for port in (port for port in sandbox["ports"] if port["from"] and link["mode"] != "bridged"):
-            claim(f"the host's port {port['port']}", field["ports"], sandbox)
+        link = sandbox.network or Network()
+        if link.address:
+            claim(link.address.partition("/")[0], field["network"]["address"], sandbox)
+        for port in (port for port in sandbox.ports if port.sources and link.mode != "bridged"):
+            claim(f"the host's port {port.port}", field["ports"], sandbox)
 
 
-def _check_one(
-    field: Field, sandbox: Mapping[str, Any], network: ipaddress.IPv4Network, upstream: Upstream | None
-) -> None:
-    name = sandbox["name"] or ""
+def _check_one(field: Field, sandbox: Sandbox, network: ipaddress.IPv4Network, upstream: Upstream | None) -> None:
+    name = sandbox.name
     try:
         check_new_name(name)
     except KeylessError as error:
         field["name"].complain(str(error))
     if name.startswith("keyless-"):
         field["name"].complain("names that begin with keyless- are for the collection's own jails. Choose another.")
-    field["packages"].holding(sandbox["packages"]).each(_package)
-    if (sandbox["limits"]["disk"] or SMALLEST_QUOTA) < SMALLEST_QUOTA:
+    field["packages"].holding(sandbox.packages).each(_package)
+    if (sandbox.limits.disk or SMALLEST_QUOTA) < SMALLEST_QUOTA:
         field["limits"]["disk"].complain(f"a jail needs {SMALLEST_QUOTA >> 20}M or more.")
-    if any(":" in source for port in sandbox["ports"] for source in port["from"]):
+    if any(":" in source for port in sandbox.ports for source in port.sources):
         field["ports"].complain("a jail has no IPv6 address. List IPv4 sources.")
-    address = (sandbox["network"] or {}).get("address")
+    address = sandbox.network and sandbox.network.address
     if address and ipaddress.IPv4Interface(address).network.overlaps(network):
         field["network"]["address"].complain(f"it overlaps egress_firewall_network, {network}. Change one of them.")
-    for host, port, _protocol in sandbox["direct"]:
+    for host, port, _protocol in sandbox.direct:
         if ipaddress.IPv4Address(host) in network:
             field["direct"].complain(f"{host} belongs to the gate and other sandboxes. Remove it.")
         elif upstream and (host, port) == (upstream.address, upstream.port):
             field["direct"].complain(f"{host}:{port} is the proxy, admin routes included. `models` grants models.")
-
-
-def role_input(variables: Mapping[str, Any], declared: Sequence[dict[str, Any]], catalog: Catalog) -> dict[str, Any]:
-    settings = read_settings(Field(variables, "", []))
-    return {
-        "jails": settings,
-        "sandboxes": [_for_modules(sandbox, settings, catalog) for sandbox in declared],
-        "secrets": {sandbox["name"]: sandbox["secrets"] for sandbox in declared},
-    }
-
-
-def _for_modules(sandbox: Mapping[str, Any], settings: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
-    return {
-        **{key: value for key, value in sandbox.items() if key != "secrets"},
-        "network": sandbox["network"] or {"mode": "routed"},
-        "limits": {name: sandbox["limits"][name] or default for name, default in DEFAULT_JAIL_LIMITS.items()},
-        **jail_images.contents(sandbox, settings["packages"], settings["bootstrap"]["linux"], catalog),
-    }

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._model import values
-from ...module_utils._model.read_sandbox import STATES, sandbox_name
+from ...module_utils._model.read_settings import sandbox_name
+from ...module_utils._model.sandbox import STATES
 from .host import declared_entries
 from .variables import Variables
 

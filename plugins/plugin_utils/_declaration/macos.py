@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...module_utils._gate.ports import PORT_SPAN
 from ...module_utils._model import values
 from ...module_utils._model.egress import is_loopback
-from ...module_utils._model.fields import WORKSTATION_BACKENDS
+from ...module_utils._model.host import Upstream
 from ...module_utils._model.reader import Field
+from ...module_utils._model.rules import PORT_SPAN
+from ...module_utils._model.sandbox import Sandbox
 from ...module_utils._proxy.ollama import PORT as OLLAMA_PORT
 from .._proxy_settings import read_proxy
 
-# git over SSH reaches the gate through it. The rest comes with macOS and its developer tools.
-FORMULAE = ["socat"]
+WORKSTATION_BACKENDS = ("srt", "seatbelt")
 
 
 def is_mac(variables: Mapping[str, Any]) -> bool:
@@ -50,7 +50,9 @@ def read_backend(settings: Field, backends: tuple[str, ...]) -> str:
     return backend
 
 
-def reserved_ports(variables: Mapping[str, Any], base_port: int, is_proxy_host: bool, upstream: Any) -> dict[int, str]:
+def reserved_ports(
+    variables: Mapping[str, Any], base_port: int, is_proxy_host: bool, upstream: Upstream | None
+) -> dict[int, str]:
     """Loopback ports that would lead round a sandbox's budget or host list, and whose they are."""
     reserved = {OLLAMA_PORT: "Ollama"}
     if is_proxy_host:
@@ -65,15 +67,15 @@ def reserved_ports(variables: Mapping[str, Any], base_port: int, is_proxy_host: 
     return {**reserved, **dict.fromkeys(range(base_port, base_port + PORT_SPAN), "the gate")}
 
 
-def check_ports(field: Field, sandbox: Mapping[str, Any], backend: str, owners: dict[int, str]) -> None:
+def check_ports(field: Field, sandbox: Sandbox, backend: str, owners: dict[int, str]) -> None:
     """Adds the sandbox's ports to `owners`. A sandbox can connect to each port on which it may listen."""
-    me = f"sandbox {sandbox['name']!r}"
-    ports: Sequence[Mapping[str, Any]] = [entry for entry in sandbox["ports"] if entry["port"]]
+    me = f"sandbox {sandbox.name!r}"
+    ports = [entry for entry in sandbox.ports if entry.port]
     if ports and backend == "srt":
         field.complain("srt opens all loopback ports or none. Remove it, or use the back end seatbelt on a Mac.")
     for entry in ports:
-        owner = owners.setdefault(entry["port"], me)
+        owner = owners.setdefault(entry.port, me)
         if owner != me:
-            field.complain(f"port {entry['port']} belongs to {owner}, and a Mac has one set of ports. Choose another.")
-        if entry["from"]:
+            field.complain(f"port {entry.port} belongs to {owner}, and a Mac has one set of ports. Choose another.")
+        if entry.sources:
             field["from"].complain("Seatbelt cannot tell one peer from another. Remove it, or use a FreeBSD jail.")

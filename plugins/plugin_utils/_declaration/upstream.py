@@ -9,8 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._base.errors import KeylessError
+from ...module_utils._base.listeners import local_address
 from ...module_utils._model import values
-from ...module_utils._model.egress import is_loopback
+from ...module_utils._model.egress import authority, is_loopback
+from ...module_utils._model.host import Upstream
 from ...module_utils._model.reader import Field
 from .._proxy_settings import Model, read_proxy
 
@@ -22,11 +24,8 @@ _model_name = values.matching(_MODEL_NAME.pattern, "the provider's name for one 
 
 
 @dataclass(frozen=True)
-class Upstream:
-    address: str
-    port: int
-    tls: bool
-    certificate_name: str
+class Proxy:
+    upstream: Upstream
     # Where `litellm_key` runs, and the URL from there.
     key_host: str
     key_url: str
@@ -46,9 +45,9 @@ class Upstream:
         return usable
 
 
-def read_upstream(
+def read_proxy_of(
     host: str, settings: Field, proxy_hosts: Sequence[str], variables_of: Callable[[str], Mapping[str, Any]]
-) -> Upstream | None:
+) -> Proxy | None:
     """`settings` holds the host's variables. With no proxy in the inventory, there is no upstream."""
     chosen = settings["gate_proxy_host"]
     if not settings["gate_proxy_url"].is_empty:
@@ -62,20 +61,17 @@ def read_upstream(
     if proxy_host is None:
         return None
     proxy = read_proxy(variables_of(proxy_host))
-    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(proxy.listen, proxy.listen)
+    local = local_address(proxy.listen)
     address = local if proxy_host == host else proxy.address
     if proxy_host != host and is_loopback(address) and not _same_machine(settings.value, variables_of(proxy_host)):
         chosen.complain(
             f"the proxy on {proxy_host} listens on loopback, which this host cannot reach. "
             f"Set keyless_proxy_listen there to an address on your network."
         )
-    return Upstream(
-        address=chosen.holding(address).read(_host, ""),
-        port=proxy.port,
-        tls=proxy.tls,
-        certificate_name=_MANAGED_CERTIFICATE_NAME,
+    return Proxy(
+        Upstream(chosen.holding(address).read(_host, ""), proxy.port, proxy.tls, _MANAGED_CERTIFICATE_NAME),
         key_host=proxy_host,
-        key_url=f"{'https' if proxy.tls else 'http'}://{f'[{local}]' if ':' in local else local}:{proxy.port}",
+        key_url=f"{'https' if proxy.tls else 'http'}://{authority(local, proxy.port)}",
         managed=True,
         own_names={model.name: model.model for model in proxy.models if _MODEL_NAME.fullmatch(model.model)},
         models=proxy.models,
@@ -86,7 +82,7 @@ def _same_machine(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return one.get("ansible_connection") == other.get("ansible_connection") == "local"
 
 
-def _existing(settings: Field, key_host: str) -> Upstream | None:
+def _existing(settings: Field, key_host: str) -> Proxy | None:
     if settings["gate_proxy_master_key"].is_empty:
         settings["gate_proxy_master_key"].complain("gate_proxy_url needs it. Add it, from a vault.")
     location = settings["gate_proxy_url"].read(_location)
@@ -98,16 +94,8 @@ def _existing(settings: Field, key_host: str) -> Upstream | None:
             "keys would cross the network unencrypted. Use https, or set gate_proxy_allow_plaintext: true."
         )
     models = settings["gate_proxy_models"].decoded()
-    return Upstream(
-        address,
-        port,
-        tls,
-        certificate_name=address,
-        key_host=key_host,
-        key_url=url,
-        managed=False,
-        own_names={str(name): models[name].read(_model_name, str(name)) for name in models.names()},
-    )
+    own_names = {str(name): models[name].read(_model_name, str(name)) for name in models.names()}
+    return Proxy(Upstream(address, port, tls, address), key_host, url, managed=False, own_names=own_names)
 
 
 def _location(value: object) -> tuple[str, str, int, bool]:

@@ -1,8 +1,7 @@
 ---
-- name: Stop the jails that lose something
-  keyless.sandbox._jails:
+- name: Take away what the jails are no longer given
+  keyless.sandbox._sandboxes:
     state: closed
-    sandboxes: "{{ _agent_jail_declared.sandboxes }}"
-    secrets: "{{ _agent_jail_declared.secrets }}"
+    jails: true
   # A dry run predicts these changes in the role's main tasks.
   when: agent_jail_state == 'present' and not ansible_check_mode

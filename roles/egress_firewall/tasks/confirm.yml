@@ -4,10 +4,9 @@
 
 - name: Connect anew, or wait until the rules have reverted
   ansible.builtin.wait_for_connection:
-    timeout: "{{ _egress_firewall_declared.jails.firewall.revert_seconds + 180 }}"
+    timeout: "{{ _egress_firewall_result.trial_seconds + 180 }}"
     connect_timeout: 30
 
 - name: Keep the default-deny rules
   keyless.sandbox._jail_firewall:
     state: confirmed
-    settings: "{{ _egress_firewall_declared.jails.firewall }}"

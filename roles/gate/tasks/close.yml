@@ -2,9 +2,5 @@
 - name: Apply the declaration to a gate that runs already
   keyless.sandbox._gate:
     state: updated
-    sandboxes: "{{ _gate.sandboxes }}"
-    upstream: "{{ _gate.upstream }}"
-    settings: "{{ _gate.gate }}"
-    image_egress: "{{ _gate.jails.image_egress | default(omit) }}"
   # A dry run predicts these changes in the role's main tasks.
   when: gate_state == 'present' and not ansible_check_mode

@@ -8,7 +8,6 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from ..._base import files
 from ..._base.changes import Run
@@ -16,13 +15,13 @@ from ..._base.commands import find_program
 from ..._base.commands import run as execute
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
+from ..._model.host import JailSettings
+from ..._systems import ifconfig
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import kernel
 from ..._systems.freebsd import pkg, rcconf
 from ..._systems.services.spec import HEADER
 from ..._systems.zfs import datasets
-from ..._model.host import JailSettings
-from ..._systems import ifconfig
 from . import devd, guard, links
 
 DEVFS_RULESET = 2130

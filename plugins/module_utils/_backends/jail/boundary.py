@@ -12,13 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..._base import files
-from ..._base.commands import run
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary, Check
+from ..._systems import ifconfig
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import kernel
 from ..._systems.zfs import datasets
-from ..._systems import ifconfig
 from . import guard, launcher, links, linux, memory, rules, store, targets
 
 

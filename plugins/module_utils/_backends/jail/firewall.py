@@ -10,14 +10,14 @@ import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..._base import files
 from ..._base.changes import Run
 from ..._base.commands import run as execute
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
-from ..._gate import ports as gate_ports
+from ..._model.host import Host, JailSettings
+from ..._model.sandbox import Port, Sandbox
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import host as hosts
 from ..._systems.bastille import kernel as jails
@@ -26,20 +26,12 @@ from ..._systems.freebsd import rcconf
 from ..._systems.pf import anchors, kernel, store
 from ..._systems.pf.kernel import MAIN
 from ..._systems.pf.spec import Anchor
-from . import guard, links, lockout, pfconf, rules
-from ..._model.host import Host, JailSettings
-from ..._model.sandbox import Port, Sandbox
-from ..._systems import ifconfig
+from . import addresses, guard, links, lockout, pfconf, rules
 from .links import OWNER, Plan
 from .rules import Route
 
 _FORWARDING = "net.inet.ip.forwarding"
 _PFLOG = "/etc/rc.d/pflog"
-
-
-def planned(host: Host) -> Plan:
-    ports, held = gate_ports.shared_ports(host.gate.base_port), (links.load() or Plan()).slots
-    return links.plan(host.sandboxes, host.jail_settings().network, ports, held, ifconfig.read())
 
 
 def update_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
@@ -54,7 +46,7 @@ def update_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
 
 def converge(host: Host, run: Run) -> bool:
     """Returns whether the host's default-deny rules are on trial."""
-    before, plan, settings = links.load() or Plan(), planned(host), host.jail_settings()
+    before, plan, settings = links.load() or Plan(), addresses.planned(host), host.jail_settings()
     present = [sandbox for sandbox in host.sandboxes if sandbox.state == "present"]
     open_links = {sandbox.name: plan.links[sandbox.name] for sandbox in present}
     routes = _routes(present)

@@ -6,14 +6,11 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
 
 from ..._base import files, trees
-from ..._model.sandbox import Limits, Sandbox
-from ..._systems.zfs import snapshots
-from ..._base.commands import run
 from ..._base.display import printable
 from ..._base.errors import KeylessError
+from ..._model.sandbox import Limits, Sandbox
 from ..._systems.bastille import inside, jails, mounts, provision
 from ..._systems.bastille.host import Host
 from ..._systems.bastille.mounts import Mount
@@ -21,6 +18,7 @@ from ..._systems.bastille.network import Network
 from ..._systems.bastille.spec import Jail, TemplateUse
 from ..._systems.pf import anchors
 from ..._systems.pf.spec import Anchor
+from ..._systems.zfs import snapshots
 from . import guard, image_checks, images, installation, links, linux, rules, store
 from .bootstrap import DEVFS_RULESET
 from .images import OWNER, SNAPSHOT, Image
@@ -41,9 +39,7 @@ class _DoesNotStart(KeylessError):
     pass
 
 
-def build(
-    image: Image,
-users: Sequence[Sandbox], repository: str, host: Host, warn: Callable[[str], None]) -> None:
+def build(image: Image, users: Sequence[Sandbox], repository: str, host: Host, warn: Callable[[str], None]) -> None:
     """`users` are the sandboxes that want it."""
     plan, name = links.require(), image.name
     # What an interrupted build left. All builders share one address.

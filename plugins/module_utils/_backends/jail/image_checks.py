@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ..._base import files, roots
 from ..._base.errors import KeylessError
+from ..._model.sandbox import Sandbox
 from ..._sandbox import agent_setup
 from ..._systems.bastille import inside, lifecycle
 from . import home, planning, store
-from ..._model.sandbox import Sandbox
 from .links import Plan
 
 #: The builder has it where a sandbox has its settings.

@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..._model.host import JailSettings, Projects
+from ..._model.sandbox import Component, Sandbox
 from ..._systems.bastille import jails
 from ..._systems.bastille.host import Host
 from ..._systems.bastille.spec import Jail
-from ..._model.host import JailSettings, Projects
-from ..._model.sandbox import Component, Sandbox
 from .keeper import IMAGE_PREFIX
 
 OWNER = "keyless-image"
@@ -67,7 +67,8 @@ def of(sandbox: Sandbox, release: str, settings: JailSettings) -> Image:
         npm = {component.npm: dict(settings.image_projects[component.npm])} if component.npm else {}
         return Build([*component.packages, *(["node", "npm"] if npm else [])], npm)
 
-    packages, npm, choices = {*settings.packages, *sandbox.packages}, {}, {}
+    packages, choices = {*settings.packages, *sandbox.packages}, {}
+    npm: dict[str, Mapping[str, str]] = {}
     linux_builds = {each.title: each for each in sandbox.linux_builds}
     for component in sandbox.components:
         if linux := linux_builds.get(component.title):
@@ -87,7 +88,9 @@ def unused(host: Host, wanted: Collection[str], going: Collection[str]) -> list[
     """`going` are jails that a dry run has not deleted."""
     gone = {f"{host.config.dataset(name)}/root" for name in going}
     ours = (name for name, jail in host.jails.items() if jail.owner == OWNER and name not in wanted)
-    return [name for name in ours if not ((ready := host.dataset(name, f"/root@{SNAPSHOT}")) and set(ready.clones) - gone)]
+    return [
+        name for name in ours if not ((ready := host.dataset(name, f"/root@{SNAPSHOT}")) and set(ready.clones) - gone)
+    ]
 
 
 def destroy(name: str) -> None:

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..._base import files, roots
-from ..._sandbox import installation
 from ..._base.changes import Run
-from ..._base.errors import KeylessError
 from ..._base.files import Entry
+from ..._sandbox import installation
 from ..._systems.bastille.config import Config
 from ..._systems.services import lifecycle
 from ..._systems.services.spec import HEADER, Service

@@ -13,8 +13,8 @@ from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._gate import brake
-from ..._systems.bastille import kernel
 from ..._sandbox.launch import may_run
+from ..._systems.bastille import kernel
 from . import guard, links, store
 
 IMAGE_PREFIX = "keyless-image-"

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from ..._base.errors import KeylessError
 from ..._gate import brake
-from ..._sandbox.agent_setup import SSH_KEY_SECRET
 from ..._systems.bastille import kernel
 from ..._systems.freebsd import syscalls
 from . import guard, links, memory, store

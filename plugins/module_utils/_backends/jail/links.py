@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from ipaddress import IPv4Interface, IPv4Network
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Interface, IPv4Network
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._base import roots, state
-from ..._base.records import Json, pick
-from ..._model import sandbox as model
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
+from ..._base.records import Json, pick
+from ..._model import sandbox as model
 
 if TYPE_CHECKING:
     from ..._systems.bastille.network import Network

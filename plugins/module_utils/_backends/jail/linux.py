@@ -52,7 +52,9 @@ def note_installed(name: str, titles: Collection[str]) -> None:
 def as_installed(sandbox: Sandbox, titles: Collection[str] | None) -> Sandbox:
     """The sandbox with each component in the build that its jail has."""
     moved = {
-        each.title: replace(each, node=NODE_BIN, npm=each.npm and f"{DIRECTORY}/{each.npm}", env={**NPM_ENVIRONMENT, **each.env})
+        each.title: replace(
+            each, node=NODE_BIN, npm=each.npm and f"{DIRECTORY}/{each.npm}", env={**NPM_ENVIRONMENT, **each.env}
+        )
         for each in sandbox.linux_builds
         if each.title in (titles or ())
     }

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import Any
 
 from ..._base.errors import KeylessError
 from ..._base.files import Entry, directory
-from ..._sandbox import agent_setup, sources
-from ..._sandbox.launch import ssh_key
-from ..._sandbox.plan import Fit
 from ..._inside import probe
 from ..._model import guarded
 from ..._model.sandbox import Confinement, Limits, Sandbox
+from ..._sandbox import agent_setup, sources
+from ..._sandbox.launch import ssh_key
+from ..._sandbox.plan import Fit
 from ..._sandbox.sources import Survey
 from ..._systems.bastille import mounts
 from ..._systems.bastille.config import Config
@@ -26,7 +25,6 @@ from ..._systems.bastille.spec import Jail
 from . import home, installation, keeper, linux, store
 from .bootstrap import DEVFS_RULESET
 from .links import OWNER, Link, Plan
-from .store import Launch
 
 ENVIRONMENT = {"SHELL": "/usr/local/bin/bash", "TMPDIR": "/tmp"}
 
@@ -40,7 +38,11 @@ def tightened(now: Confinement, before: Confinement, is_running: bool) -> Jail |
     """With each limit at the lower of the two, if any was lowered."""
     lower = Limits(*map(min, astuple(before.limits), astuple(now.limits)))
     state = "started" if is_running else "stopped"
-    return Jail(now.name, state, OWNER, limits=store.rctl_limits(lower), quota=lower.disk) if lower != before.limits else None
+    return (
+        Jail(now.name, state, OWNER, limits=store.rctl_limits(lower), quota=lower.disk)
+        if lower != before.limits
+        else None
+    )
 
 
 def wanted(

@@ -17,7 +17,7 @@ from ..._base.locks import host_lock
 from ..._base.ownership import require_owner
 from ..._eval import freebsd_install
 from ..._model.host import Host
-from ..._model.sandbox import Mount, Sandbox
+from ..._model.sandbox import Sandbox
 from ..._sandbox import sources
 from ..._sandbox.backend import BASELINE
 from ..._sandbox.launch import Launch, may_run
@@ -28,8 +28,23 @@ from ..._systems.bastille import host as hosts
 from ..._systems.bastille import jails, lifecycle, mounts, network, plan, report
 from ..._systems.bastille.spec import Jail
 from ..._systems.zfs import datasets, snapshots
-from . import bootstrap, clones, firewall, guard, home, image_build, images, installation, launcher, links
-from . import linux, memory, planning, store
+from . import (
+    addresses,
+    bootstrap,
+    clones,
+    firewall,
+    guard,
+    home,
+    image_build,
+    images,
+    installation,
+    launcher,
+    links,
+    linux,
+    memory,
+    planning,
+    store,
+)
 from .links import OWNER
 
 
@@ -53,7 +68,7 @@ class JailProvisioner:
 
     @functools.cached_property
     def _next_links(self) -> links.Plan:
-        return firewall.planned(self._declared)
+        return addresses.planned(self._declared)
 
     @functools.cached_property
     def _links(self) -> links.Plan:
@@ -123,7 +138,6 @@ class JailProvisioner:
 
     def install_software(self) -> None:
         """The role host_bootstrap has done that."""
-        self._declared.jail_settings()
         bootstrap.require(self._run)
 
     def locked(self) -> AbstractContextManager[None]:
@@ -151,14 +165,18 @@ class JailProvisioner:
     def unsaved(self, name: str) -> list[str]:
         top = str(self._config.dataset(name))
         own = {top, *(f"{top}/{leaf}" for leaf in ("root", "workspace", "staging"))}
-        has_more = any(not each.is_snapshot and each.name not in own for each in datasets.subtree(top, self._host.datasets))
+        has_more = any(
+            not each.is_snapshot and each.name not in own for each in datasets.subtree(top, self._host.datasets)
+        )
         return [*self._unmounted(name), *["snapshots"] * self._has_snapshots(top), *["datasets"] * has_more]
 
     def has_snapshots_of_clone(self, name: str) -> bool:
         return self._has_snapshots(f"{self._config.dataset(name)}/workspace")
 
     def _has_snapshots(self, top: str) -> bool:
-        return any(each.is_snapshot and each.snapshot != BASELINE for each in datasets.subtree(top, self._host.datasets))
+        return any(
+            each.is_snapshot and each.snapshot != BASELINE for each in datasets.subtree(top, self._host.datasets)
+        )
 
     def _wanted(self, sandbox: Sandbox, found: Survey) -> tuple[Jail, Fit]:
         name, config = sandbox.name, self._config
@@ -166,8 +184,12 @@ class JailProvisioner:
             require_owner(f"The jail {name}", self._host.jails[name].owner, OWNER)
         for field, path, _mode in sources.named_paths(sandbox):
             real = found.sources[path].real
-            if any(mounts.is_within(real, top) or mounts.is_within(top, real) for top in (config.jails, config.releases)):
-                raise KeylessError(f"sandbox {name!r}, {field}: {path!r} overlaps Bastille's files. Name a project directory.")
+            if any(
+                mounts.is_within(real, top) or mounts.is_within(top, real) for top in (config.jails, config.releases)
+            ):
+                raise KeylessError(
+                    f"sandbox {name!r}, {field}: {path!r} overlaps Bastille's files. Name a project directory."
+                )
         if name not in self._links.links:
             raise KeylessError("the firewall does not know it. Run site.yml, or the role egress_firewall.")
         builds = linux.installed(config.root(name)) if self._declared.jail_settings().linux_runtime else None
@@ -182,14 +204,18 @@ class JailProvisioner:
         before, change, owner = store.SETTINGS.load(name), self._steps(jail), fit.launch.owner
         has_clone = sandbox.has_clone and host.dataset(name, "/workspace") is not None
         has_old_image = host.clone_from(name) != image.source
-        lost = (linux.installed(self._config.root(name)) or set()) - image.choices.keys() if has_old_image else set()
+        lost = set(linux.installed(self._config.root(name)) or ()) - set(image.choices) if has_old_image else set()
         return replace(
             fit,
             has_old_image=has_old_image,
             # A process keeps its uid, and a mount goes with the directory that it covers.
-            needs_halt="stop" in change.steps or not before or before.owner != owner or bool(launcher.uncovered(before)),
+            needs_halt="stop" in change.steps
+            or not before
+            or before.owner != owner
+            or bool(launcher.uncovered(before)),
             needs_update=bool(change.steps),
-            has_home=home.has_account(name, self._config, owner) and host.dataset(name, f"/root@{BASELINE}") is not None,
+            has_home=home.has_account(name, self._config, owner)
+            and host.dataset(name, f"/root@{BASELINE}") is not None,
             misowned=files.misowned([home.work_of(name, self._config).workspace] if has_clone else [], owner),
             diffs=report.diffs(change, host) if change.files else (),
             warnings=[

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ..._model.sandbox import Direct, Port
 from .links import INTERFACE, Link, Plan

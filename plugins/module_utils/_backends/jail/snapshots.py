@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
-from ..._base.commands import run
+from ..._base import files, trees
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
+from ..._sandbox import sources
 from ..._sandbox.backend import BASELINE, Change, Snapshot, Warn
+from ..._sandbox.launch import may_run
 from ..._systems.bastille import config as bastille
+from ..._systems.bastille import host as hosts
 from ..._systems.zfs import changes, datasets, plan, snapshots
 from ..._systems.zfs.datasets import Dataset
 from . import clones, home, store
-from ..._base import files, trees
-from ..._sandbox import sources
-from ..._sandbox.launch import may_run
-from ..._systems.bastille import host as hosts
-from collections.abc import Callable
 
 # It tells ours from those of a backup program.
 _PREFIX = "keyless-"

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from ..._base import files, roots, state, system
+from ..._base import roots, state, system
+from ..._base.files import Entry
 from ..._base.records import Json, pick
 from ..._model.sandbox import Limits
 from ..._sandbox import launch
-from . import links
-from ..._base.files import Entry
 from ..._sandbox.agent_setup import Places
+from . import links
 
 #: Replaced by every run. It is outside the jails' datasets, so secrets reach no snapshot or export.
 CONFIG = roots.CONFIG / "jails"

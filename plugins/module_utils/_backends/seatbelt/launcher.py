@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import shutil
 import stat
 import subprocess
@@ -16,8 +15,8 @@ from ..._base import files, trees
 from ..._base.errors import KeylessError
 from ..._systems.macos import marks
 from ..._systems.seatbelt import install
-from ..workstation.jobs import Session
 from ..workstation import jobs, sessions, store
+from ..workstation.jobs import Session
 from ..workstation.store import Launch, Mac
 from . import confinement
 

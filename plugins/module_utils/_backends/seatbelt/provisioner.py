@@ -8,25 +8,22 @@ import os
 import stat
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ..._base import system
 from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._base.files import Entry, directory
 from ..._gate import store as gate_store
+from ..._gate.converge import next_roster
+from ..._gate.wanted import Wanted
+from ..._model.sandbox import Sandbox
 from ..._sandbox import agent_setup
 from ..._sandbox.agent_setup import Places
+from ..._sandbox.plan import Fit
 from ..._sandbox.sources import Survey
 from ..._systems.macos import homebrew
-from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import install
 from ..workstation import binds, store
 from ..workstation.provisioner import WorkstationProvisioner
-from ..._gate.converge import next_roster
-from ..._model.sandbox import Sandbox
-from ..._sandbox.plan import Fit
-from ..._gate.wanted import Wanted
 from ..workstation.store import Bind, Launch, Mac
 from . import confinement
 
@@ -56,13 +53,17 @@ exec /usr/bin/mktemp $flags "${TMPDIR%/}/$prefix.XXXXXXXXXX"
 class SeatbeltProvisioner(WorkstationProvisioner):
     def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
         before = store.SETTINGS.load(sandbox.name)
-        return bool(before and before.mac and before.mac.backend != self.host.backend) or super().withdraws(sandbox, found)
+        return bool(before and before.mac and before.mac.backend != self.host.backend) or super().withdraws(
+            sandbox, found
+        )
 
     @functools.cached_property
     def _roster(self) -> gate_store.Roster:
         """In a dry run, the gate has not given out the ports."""
         stored, host = gate_store.load_roster(), self.host
-        return next_roster(Wanted(tuple(host.kept), host.upstream, host.gate), stored) if self.run.check_mode else stored
+        return (
+            next_roster(Wanted(tuple(host.kept), host.upstream, host.gate), stored) if self.run.check_mode else stored
+        )
 
     def settings(self, sandbox: Sandbox, found: Survey, owner: tuple[int, int]) -> Fit:
         """It changes nothing, but asks the host: a new profile is compiled here, before the old one is replaced."""
@@ -75,7 +76,9 @@ class SeatbeltProvisioner(WorkstationProvisioner):
         gate_ports = self._roster.ports_of(name) if name in self._roster.callers else (0, 0)
         mac = Mac(self.host.backend, gate_ports, given[1].dest, _developer_tools())
         seen = confinement.places(name, mac)
-        setup = agent_setup.prepare(dataclasses.replace(sandbox, env={**_environment(name, seen, mac), **sandbox.env}), seen)
+        setup = agent_setup.prepare(
+            dataclasses.replace(sandbox, env={**_environment(name, seen, mac), **sandbox.env}), seen
+        )
         seeds = {**setup.home_files, ".ssh/known_hosts": ""}
         launch = Launch(sandbox, owner, sandbox.callable_models, setup.env, given, seeds, mac)
         # ssh takes `~` from the account, which is not the sandbox's home.

@@ -49,7 +49,9 @@ def staged(launch: Launch, mac: Mac, stack: contextlib.ExitStack) -> list[Check]
         Check("the Keychain", _services(baseline.FEATURES["keychain"]), *_LOOKS_UP_USERS, conceded=conceded),
         Check("applications and the clipboard", _services(_OTHER_PROGRAMS), *_LOOKS_UP_USERS, conceded=conceded),
         Check("DNS", resolver, "localhost resolves", ("resolve", "localhost")),
-        Check("other loopback ports", [(("connect", "127.0.0.1", port), _not_denied) for port in _ports(launch)], *gate),
+        Check(
+            "other loopback ports", [(("connect", "127.0.0.1", port), _not_denied) for port in _ports(launch)], *gate
+        ),
         _listening(launch, gate),
         Check("Unix sockets", _open_socket(shared, stack), *gate),
         Check(

@@ -35,7 +35,10 @@ class Srt(Workstation):
     def grants(self, name: str) -> list[Grant]:
         launch, etc = self.settings.find(name), (f"/etc/{file}" for file in view.etc_files(name, 0, 0))
         return [
-            *(Grant(path, False, "the system") for path in (*view.host_paths(), "/dev", "/proc", view.PLACES.config, *etc)),
+            *(
+                Grant(path, False, "the system")
+                for path in (*view.host_paths(), "/dev", "/proc", view.PLACES.config, *etc)
+            ),
             Grant(os.devnull, True, "the system"),
             Grant(view.PLACES.home, True, "its own home"),
             Grant("/tmp", True, "its own temporary directory", apart=True),

@@ -7,12 +7,12 @@ import json
 import os
 from pathlib import Path
 
+from ..._base import roots
 from ..._base.commands import SYSTEM_PYTHON, run
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary, Check, Judge, Outcome
 from ..workstation import binds, sessions, store
-from ..._base import roots
-from . import cgroups, launcher, view
+from . import cgroups, view
 
 
 def boundary(name: str) -> Boundary:

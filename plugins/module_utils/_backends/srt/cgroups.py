@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import resource
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._model.sandbox import Limits
 from ..._base.errors import KeylessError
 from ..._base.system import systemd_is_running
+from ..._model.sandbox import Limits
 from . import slices
 
 CONTROLLERS = {"memory": "memory", "processes": "pids"}

@@ -7,18 +7,13 @@ import ctypes
 import json
 import os
 import platform
-import resource
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from ..._base import files, listeners, trees
-from ..._base.commands import SYSTEM_PATH, wait_until
+from ..._base import files, trees
+from ..._base.commands import SYSTEM_PATH
 from ..._base.errors import KeylessError
-from ..._gate import brake
-from ..._gate import store as gate_store
-from ..._sandbox.agent_setup import SSH_KEY_SECRET
 from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch
 from . import cgroups, git_redirects, view
@@ -28,7 +23,9 @@ _JOIN_SESSION_KEYRING = 1
 
 
 @contextlib.contextmanager
-def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[jobs.Session]:
+def started(
+    name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
+) -> Iterator[jobs.Session]:
     with contextlib.ExitStack() as session_end:
         with files.locked(store.LOCK), contextlib.ExitStack() as after_start:
             launch = store.SETTINGS.ready(name)

@@ -18,7 +18,9 @@ from .view import PLACES
 class SrtProvisioner(WorkstationProvisioner):
     def settings(self, sandbox: Sandbox, found: Survey, owner: tuple[int, int]) -> Fit:
         name, config, setup = sandbox.name, store.CONFIG / sandbox.name, agent_setup.prepare(sandbox, PLACES)
-        given = binds.of(name, PLACES.home, PLACES.workspace if sandbox.has_clone else None, found.shared(sandbox, PLACES.workspace))
+        given = binds.of(
+            name, PLACES.home, PLACES.workspace if sandbox.has_clone else None, found.shared(sandbox, PLACES.workspace)
+        )
         env = {**view.ENVIRONMENT, **setup.env}
         entries = [
             directory(store.CONFIG, 0o700),

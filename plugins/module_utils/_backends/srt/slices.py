@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import PurePath
 
-from ..._model.sandbox import Limits
 from ..._base.commands import run
+from ..._model.sandbox import Limits
 
 PARENT = "keyless.slice"
 

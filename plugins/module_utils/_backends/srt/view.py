@@ -125,7 +125,14 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
         *("--args", str(layout_descriptor)),
         # srt puts placeholder files in its working directory, which would break `git add -A` in the workspace.
         *("--chdir", SESSION, "--"),
-        *("setpriv", f"--reuid={launch.owner[0]}", f"--regid={launch.owner[1]}", "--clear-groups", "--inh-caps=-all", "--"),
+        *(
+            "setpriv",
+            f"--reuid={launch.owner[0]}",
+            f"--regid={launch.owner[1]}",
+            "--clear-groups",
+            "--inh-caps=-all",
+            "--",
+        ),
         *(str(NODE_BIN / "node"), str(store.SRT), "--settings", f"{SESSION}/srt.json", "--"),
         *(SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "enter.py"), SESSION),
     ]

@@ -48,6 +48,9 @@ def guarded_paths(binds: Iterable[Bind]) -> list[str]:
         source, repositories = Path(bind.source), repositories_in(bind)
         names = [source / name for name in (*guarded.IN_PROJECT, ".git/worktrees" if repositories else ".git")]
         names += [repository / name for repository in repositories for name in guarded.IN_GIT]
-        paths = {*filter(os.path.lexists, names), *(each / name for each in repositories for name in ("hooks", "config"))}
+        paths = {
+            *filter(os.path.lexists, names),
+            *(each / name for each in repositories for name in ("hooks", "config")),
+        }
         found += sorted(str(bind.dest / path.relative_to(source)) for path in paths)
     return found

@@ -6,10 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from ..._base import files, roots
+from ..._base import files
 from ..._base.changes import Run
 from ..._base.commands import SYSTEM_PYTHON
-from ..._base.errors import KeylessError
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
 from ..._sandbox import installation, sources
@@ -43,7 +42,9 @@ class WorkstationProvisioner:
 
     def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
         before = store.SETTINGS.load(sandbox.name)
-        held = [(bind.source, "rw" if bind.writable else "ro") for bind in (before.binds if before else ()) if bind.shared]
+        held = [
+            (bind.source, "rw" if bind.writable else "ro") for bind in (before.binds if before else ()) if bind.shared
+        ]
         return not found.still_shares(sandbox, held)
 
     def fit(self, sandbox: Sandbox, found: Survey) -> Fit:
@@ -68,12 +69,8 @@ class WorkstationProvisioner:
         return ()
 
     def install_software(self) -> None:
-        host = self.host
-        if host.jails:
-            raise KeylessError(f"{host.name} is in the group jail_hosts, and jails need FreeBSD.")
-        software.install(
-            self.run, packages=host.packages, formulae=host.packages, environments=software.NODE, npm_projects=host.npm_projects
-        )
+        names, projects = self.host.packages, self.host.npm_projects
+        software.install(self.run, packages=names, formulae=names, environments=software.NODE, npm_projects=projects)
 
     def locked(self) -> AbstractContextManager[None]:
         return files.locked(store.LOCK, unless=self.run.check_mode)

@@ -12,8 +12,8 @@ from pathlib import Path
 from ..._base import display, files, roots, state, system, trees
 from ..._base.errors import KeylessError
 from ..._sandbox.backend import BASELINE, Change, Snapshot
-from ..._sandbox.review.compare import compare, scan
 from ..._sandbox.launch import names_in
+from ..._sandbox.review.compare import compare, scan
 from . import store
 
 FORMAT = state.of_keys("number", "taken")

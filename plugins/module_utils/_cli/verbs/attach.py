@@ -3,12 +3,12 @@
 import argparse
 import os
 
+from ..._backends.choice import for_this_host
 from ..._base.errors import KeylessError
 from ..._gate import brake
 from ..._sandbox import attach as tmux
-from ..._backends.choice import for_this_host
-from ..verb import NAME, Verb, flag
 from ..output import say
+from ..verb import NAME, Verb, flag
 
 
 def attach(options: argparse.Namespace) -> int:

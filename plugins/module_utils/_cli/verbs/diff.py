@@ -1,21 +1,13 @@
 """`keyless diff`."""
 
 import argparse
-import contextlib
-import dataclasses
-import sys
-import time
-from collections.abc import Sequence
 
 from ..._backends.choice import for_this_host
-from ..._base.display import printable, table
-from ..._base.errors import KeylessError
-from ..._gate import brake
-from ..._sandbox.backend import BASELINE
+from ..._base.display import printable
 from ..._sandbox.review import history
 from ..changes import change_lines, write_patch
-from ..output import remark, say, say_json, timestamp
-from ..verb import JSON, NAME, SINCE, Verb, argument, either, flag
+from ..output import remark, say, say_json
+from ..verb import JSON, NAME, SINCE, Verb, either, flag
 
 
 def diff(options: argparse.Namespace) -> int:
@@ -23,9 +15,7 @@ def diff(options: argparse.Namespace) -> int:
     found = history.since(backend, name, options.snapshot)
     label, changes, notes = found.snapshot, found.changes, found.notes
     if options.json:
-        say_json(
-            {"sandbox": name, "snapshot": label, "changes": [one._asdict() for one in changes], "notes": notes}
-        )
+        say_json({"sandbox": name, "snapshot": label, "changes": [one._asdict() for one in changes], "notes": notes})
     else:
         say("\n".join([f"Since {label}:", *change_lines(changes)]) if changes else f"No changes since {label}.")
         for note in notes:

@@ -4,19 +4,15 @@ import argparse
 import contextlib
 import dataclasses
 import sys
-import time
-from collections.abc import Sequence
 
 from ..._backends.choice import for_this_host
-from ..._base.display import printable, table
+from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._gate import brake
-from ..._sandbox.backend import BASELINE
 from ..._sandbox.review import history
-from ..changes import change_lines, write_patch
-from ..output import remark, say, say_json, timestamp
-from ..verb import JSON, NAME, SINCE, Verb, argument, either, flag
-
+from ..changes import change_lines
+from ..output import remark, say, say_json
+from ..verb import JSON, NAME, SINCE, Verb, flag
 
 _LOSSES_SHOWN = 20
 

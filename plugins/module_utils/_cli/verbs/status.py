@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..._backends.choice import for_this_host
 from ..._base import display
 from ..._base.errors import KeylessError
 from ..._gate import brake, spend, store, wanted
+from ..._gate.decisions import Decision
 from ..._gate.wanted import Wanted
 from ..._sandbox.backend import Backend, Usage
-from ..._backends.choice import for_this_host
 from .. import decisions
-from ..._gate.decisions import Decision
-from ..verb import ANY_NAME, JSON, Verb
 from ..output import remark, say, say_json
+from ..verb import ANY_NAME, JSON, Verb
 
 _DAY = 24 * 3600
 _REFUSALS_SHOWN = 5

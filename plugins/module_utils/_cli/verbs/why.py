@@ -7,21 +7,20 @@ import contextlib
 import dataclasses
 import os
 import socket
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from ..._backends.choice import for_this_host
 from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._gate import brake, wanted
 from ..._gate.wanted import Wanted
 from ..._model import egress
+from ..._model.sandbox import Workspace
 from ..._sandbox import explain, sources
 from ..._sandbox.backend import Grant
-from ..._backends.choice import for_this_host
 from .. import decisions
-from ..._model.sandbox import Workspace
-from ..verb import JSON, NAME, Verb, argument, flag
 from ..output import say, say_json
+from ..verb import JSON, NAME, Verb, argument, flag
 
 
 def why(options: argparse.Namespace) -> int:

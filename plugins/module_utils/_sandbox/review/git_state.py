@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..._base.errors import KeylessError
 from ..._base import trees
+from ..._base.errors import KeylessError
 from . import scratch_git
 
 _LARGEST = 256 << 20

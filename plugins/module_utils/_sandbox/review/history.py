@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import cast
 
-from ..._base import system
 from ..._base.errors import KeylessError
-from ..backend import BASELINE, Change, Backend
+from ..backend import BASELINE, Backend, Change
 from .compare import compare
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from ..._base.errors import KeylessError
 from ..._base import trees
+from ..._base.errors import KeylessError
 from ..._model.exclusions import excluded_by
 from ..backend import Change
 from . import git_state, scratch_git

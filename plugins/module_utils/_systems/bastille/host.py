@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._base import state
-from ..._base import files, roots
+from ..._base import files, roots, state
 from ..._base.errors import KeylessError
 from ..zfs import datasets
 from ..zfs.datasets import Dataset

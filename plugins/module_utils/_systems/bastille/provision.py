@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..._base import files
+from ..._base import state, trees
 from ..._base.errors import KeylessError
-from ..._base import trees
 from . import inside
 from .spec import Jail
 from .templates import Template, install_command
 
 #: It lies in the jail, so that clones and rollbacks carry it along with what it describes.
 RECEIPT = "/var/db/keyless-applied.json"
-_FORMAT = 1
 
 
 @dataclass
@@ -26,14 +24,16 @@ class Receipt:
     templates: dict[str, str] = field(default_factory=dict)
 
 
+FORMAT: state.Format[Receipt] = state.Format(
+    lambda receipt: {"packages": sorted(receipt.packages), "templates": receipt.templates},
+    lambda stored: Receipt(set(map(str, stored["packages"])), {key: str(v) for key, v in stored["templates"].items()}),
+)
+
+
 def read_receipt(root: Path) -> Receipt:
     """A receipt that cannot be read is an empty one: the jail can spoil it, and must not block a run by that."""
-    try:
-        state = json.loads(trees.read_file(root, RECEIPT) or b"")
-        if state["format"] == _FORMAT:
-            return Receipt(set(map(str, state["packages"])), {key: str(v) for key, v in state["templates"].items()})
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        pass
+    with contextlib.suppress(KeylessError, RecursionError):
+        return FORMAT.parse(trees.read_file(root, RECEIPT) or b"", RECEIPT)
     return Receipt()
 
 
@@ -93,5 +93,4 @@ def missing_packages(name: str, packages: Sequence[str]) -> list[str]:
 
 
 def _write_receipt(name: str, receipt: Receipt) -> None:
-    state = {"packages": sorted(receipt.packages), "templates": receipt.templates}
-    inside.write_file(name, RECEIPT, files.dump_state(state, _FORMAT).encode())
+    inside.write_file(name, RECEIPT, FORMAT.text(receipt).encode())

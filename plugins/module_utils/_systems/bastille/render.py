@@ -7,11 +7,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..._base import files
 from ..._base.errors import KeylessError
 from . import jailconf, limits, mounts, network
 from .config import Config
-from .host import FILES, RECORD_FORMAT, PENDING, RECORD
+from .host import FILES, PENDING, RECORD, RECORD_FORMAT
 from .jailconf import append, assign, with_section
 from .mounts import Mount
 from .network import Network

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import stat
@@ -10,13 +9,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..._base import files
+from ..._base import files, records, state
 from ..._base.errors import KeylessError
 from . import document, review
 from .merge import MISSING, Ledger, lookup, merge
 from .wanted import NOTHING, Wanted
 
-LEDGER_FORMAT = 1
+
+def _decode(stored: records.Json) -> Ledger:
+    """Its user can edit it."""
+    ledger = Ledger(stored["values"], stored["items"], stored["containers"], stored["made_file"])
+    if not (
+        all(isinstance(record, dict) and "set" in record for record in ledger.values.values())
+        and all(isinstance(items, list) for items in (*ledger.items.values(), ledger.containers))
+        and all(isinstance(key, str) for key in ledger.containers)
+    ):
+        raise ValueError("an entry has the wrong form")
+    return ledger
+
+
+FORMAT = state.Format(lambda ledger: records.pick(ledger, "values", "items", "containers", "made_file"), _decode)
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,9 @@ def observe(path: Path) -> Observed:
     for file in (target, ledger_path(path)):
         if file.exists() and not file.is_file():
             raise KeylessError(f"{file} is not a regular file. Move it away.")
-    return Observed(path, target, path.is_symlink(), files.read_text(target), _read_ledger(ledger_path(path)))
+    return Observed(
+        path, target, path.is_symlink(), files.read_text(target), FORMAT.load(ledger_path(path)) or Ledger()
+    )
 
 
 def plan(observed: Observed, wanted: Wanted) -> Plan:
@@ -131,27 +145,11 @@ def _can_write(path: Path) -> bool:
     return os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
-def _read_ledger(path: Path) -> Ledger:
-    state = files.load_state(path, LEDGER_FORMAT)
-    if state is None:
-        return Ledger()
-    shape = dataclasses.asdict(Ledger())
-    if (
-        {name: type(value) for name, value in state.items()} != {name: type(value) for name, value in shape.items()}
-        or not all(isinstance(record, dict) and "set" in record for record in state["values"].values())
-        or not all(isinstance(items, list) for items in state["items"].values())
-        or not all(isinstance(key, str) for key in state["containers"])
-    ):
-        raise KeylessError(f"{path} is damaged. Restore it from a backup, or move it away.")
-    return Ledger(**state)
-
-
 def _write_ledger(path: Path, ledger: Ledger) -> None:
     if ledger == Ledger():
         ledger_path(path).unlink(missing_ok=True)
     else:
-        text = files.dump_state(dataclasses.asdict(ledger), LEDGER_FORMAT)
-        files.write(files.Entry(ledger_path(path), text, 0o644, os.geteuid(), os.getegid()))
+        files.write(files.Entry(ledger_path(path), FORMAT.text(ledger), 0o644, os.geteuid(), os.getegid()))
 
 
 def _excerpt(settings: dict[str, Any], keys: set[str]) -> str:

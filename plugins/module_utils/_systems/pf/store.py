@@ -7,8 +7,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._base import state
-from ..._base import files, roots
+from ..._base import files, roots, state
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
 from .kernel import Ruleset

@@ -1,2 +1,0 @@
----
-_agent_jail_declared: "{{ lookup('keyless.sandbox._declaration', 'host') }}"

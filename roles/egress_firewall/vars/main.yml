@@ -1,2 +1,0 @@
----
-_egress_firewall_declared: "{{ lookup('keyless.sandbox._declaration', 'host') }}"

@@ -1,2 +1,0 @@
----
-_host_bootstrap_declared: "{{ lookup('keyless.sandbox._declaration', 'host') }}"
