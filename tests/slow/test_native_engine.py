@@ -10,20 +10,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import first_release
 from tests.support.cut_off import cut_off
-from tests.support.deployment import CHECKOUT, PRICE_OF_A_CALL, changes, eventually, playbook
+from tests.support.deployment import CHECKOUT, PRICE_OF_A_CALL, changes, eventually
 from tests.support.proxy import call, chat, new_key, spend
 
-LAST_WITH_NATIVE = "068026e"
 RELEASES = Path("/opt/keyless/proxy/releases")
 
 
 def set_up_the_proxy(root, *options, **variables):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ANSIBLE_CONFIG", str(root / "ansible.cfg"))
-        patch.setenv("ANSIBLE_COLLECTIONS_PATH", str(root / "collections"))
-        words = ["-i", root / "molecule/default/inventory", root / "playbooks/site.yml", "--tags=proxy", *options]
-        return playbook(*words, variables=variables)
+    words = ["-i", root / "molecule/default/inventory", "--tags=proxy", *options]
+    return first_release.play(root, "site", *words, variables=variables)
 
 
 def configured_engine():
@@ -32,11 +29,7 @@ def configured_engine():
 
 @pytest.fixture
 def native_release(tmp_path):
-    git = ["git", "-c", "safe.directory=*", "archive", LAST_WITH_NATIVE]
-    archive = subprocess.run(git, cwd=CHECKOUT, capture_output=True, check=False)
-    if archive.returncode != 0:
-        pytest.skip(f"It needs the commit {LAST_WITH_NATIVE}: {archive.stderr.decode()}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    first_release.unpack(tmp_path)
     set_up_the_proxy(tmp_path)
     (release,) = RELEASES.iterdir()
     program = release / "engine/node_modules/prisma/query-engine-debian-openssl-3.0.x"
