@@ -1,8 +1,12 @@
-PYTHON ?= python3
+# The system's own is built with optimisations that one from pyenv lacks, and the tests spend most of their time in it.
+TEST_PYTHON ?= $(or $(PYTHON),$(shell /usr/bin/python3 -c 'import sys; sys.version_info < (3, 11) or print(sys.executable)' 2>/dev/null),python3)
+# One more than there are cores, since each part also waits. A part needs up to 5 GB of memory.
+JOBS ?= 3
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TOOLS := $(CURDIR)/.venv-test/bin
 WITH_TOOLS := env "PATH=$(TOOLS):$(PATH)" PYTHONDONTWRITEBYTECODE=1
 IN_A_TEST_HOST := $(SUDO) $(WITH_TOOLS) "KEYLESS_TEST_SLOW=$(KEYLESS_TEST_SLOW)" python tests/testhost.py run --
+REUSING := python -m tests.support.reuse
 # Further environments, each from its lock in tests/install/environments.
 ENVIRONMENTS := $(CURDIR)/.cache/environments
 # uv finds or downloads a version, but does not look among pyenv's.
@@ -31,7 +35,8 @@ demo: .venv/ready
 
 # Unless test-packages counts as done, make puts off the targets that need it, and the longest would start last.
 test: .venv-test/ready test-packages
-	$(MAKE) --jobs=2 --assume-old=test-packages --keep-going --output-sync=target --no-print-directory integration unit lint test-demo test-install simulated-macos simulated-freebsd
+	$(MAKE) --jobs=$(JOBS) --assume-old=test-packages --keep-going --output-sync=target --no-print-directory \
+		integration simulated-macos test-demo lint simulated-freebsd unit test-install
 
 quick: unit
 	$(WITH_TOOLS) python tests/lint.py --quick
@@ -43,7 +48,7 @@ unit: .venv-test/ready
 	$(WITH_TOOLS) pytest -q tests/unit </dev/null
 
 integration: .venv-test/ready test-packages
-	$(IN_A_TEST_HOST) sh tests/integration/run.sh </dev/null
+	$(IN_A_TEST_HOST) $(REUSING) sh tests/integration/run.sh </dev/null
 
 test-demo: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) pytest -q tests/demo </dev/null
@@ -78,13 +83,13 @@ docs: .venv-test/ready
 	$(WITH_TOOLS) python -m tests.manual
 
 simulated-macos: .venv-test/ready test-packages
-	$(IN_A_TEST_HOST) python -m tests.support.macos molecule test --scenario-name macos </dev/null
+	$(IN_A_TEST_HOST) python -m tests.support.macos $(REUSING) molecule test --scenario-name macos </dev/null
 
 test-macos: .venv/ready
 	.venv/bin/python tests/macos/run.py
 
 simulated-freebsd: .venv-test/ready test-packages
-	$(IN_A_TEST_HOST) molecule test --scenario-name freebsd </dev/null
+	$(IN_A_TEST_HOST) $(REUSING) molecule test --scenario-name freebsd </dev/null
 
 test-freebsd: .venv-test/ready test-packages
 	$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.freebsd.run $(TESTS) </dev/null
@@ -111,18 +116,23 @@ apt_install = $(SUDO) apt-get -qq update; \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install $(1)
 
 define make_environment
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ansible needs Python 3.11 or later. Try: make PYTHON=python3.11")'
-	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(call apt_install,python3-venv); }
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --require-hashes --requirement $<
-	@touch $@
+	@$(1) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ansible needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(1) -c 'import ensurepip' 2>/dev/null || { $(call apt_install,python3-venv); }
+	$(1) -m venv --clear $(@D)
 endef
+PIP_INSTALL = $(@D)/bin/pip install --quiet --disable-pip-version-check --require-hashes --requirement
 
 .venv/ready: requirements.txt
-	$(make_environment)
+	$(call make_environment,$(or $(PYTHON),python3))
+	$(PIP_INSTALL) $<
+	@touch $@
 
+# pip installs only uv, which installs the rest several times faster.
 .venv-test/ready: tests/requirements.txt
-	$(make_environment)
+	$(call make_environment,$(TEST_PYTHON))
+	sed -n '/^uv==/,/[^\]$$/p' $< | $(PIP_INSTALL) /dev/stdin
+	$(TOOLS)/uv pip install --quiet --system-certs --compile-bytecode --python $(@D) --require-hashes --requirement $<
+	@touch $@
 
 $(ENVIRONMENTS)/%/ready: tests/install/environments/%.txt | .venv-test/ready
 	$(TOOLS)/uv venv --quiet --clear --no-project --python $(if $(filter newest,$*),$(NEWEST_PYTHON),$(TOOLS)/python) $(@D)

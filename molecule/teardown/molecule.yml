@@ -1,4 +1,4 @@
 ---
 # It takes down what the scenario `default` set up.
 scenario:
-  test_sequence: [check, converge, idempotence, verify]
+  test_sequence: [prepare, check, converge, idempotence, verify]

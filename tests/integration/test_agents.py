@@ -12,6 +12,7 @@ from tests.support.deployment import (
     key_record,
     keyless,
     provider_requests,
+    wait_for_earlier_spend,
 )
 
 USE_A_TOOL = "[run echo made-by-$(hostname) | tee /tmp/proof]"
@@ -24,6 +25,7 @@ COMMANDS = {
 
 
 def test_each_agent_completes_a_request_and_its_own_key_pays():
+    wait_for_earlier_spend()
     spend = {name: key_record(name)["spend"] for name in (*COMMANDS, "reader")}
     for name, (command, expected) in COMMANDS.items():
         before = len(provider_requests())

@@ -47,6 +47,7 @@ while True:
     print(*alive, flush=True)
     input()
 """
+ONLY_THE_GATE = ["--tags", "gate"]
 
 
 def shell(name, **fields):
@@ -64,6 +65,7 @@ def test_budgets_and_rate_limits_bite_and_outlast_a_new_key():
         shell("thrifty", budget={"usd": "$0.03", "per": "monthly"}),
         shell("hasty", rpm="2"),
         shell("roaming", provider_features="web_tools"),
+        shell("unlimited", models="unpriced-test", budget="unlimited"),
     ]
     site(*declared)
     assert [chat("thrifty", max_tokens=1)[0] for _call in range(2)] == [200, 200]
@@ -74,6 +76,7 @@ def test_budgets_and_rate_limits_bite_and_outlast_a_new_key():
     assert (statuses[:2], "429" in statuses) == (["200", "200"], True)
     assert [keyless("verify", name).returncode for name in ("thrifty", "hasty")] == [0, 0]
     assert [chat(name, web_search_options={})[0] for name in ("reader", "roaming")] == [403, 200]
+    assert chat("unlimited", model="unpriced-test")[0] == 200
 
     old_keys = [key_of("thrifty"), key_of("roaming")]
     (GATE_KEYS / "thrifty.json").unlink()
@@ -195,12 +198,6 @@ def test_a_workspace_can_come_from_a_git_url_that_the_sandbox_cannot_reach():
     assert subprocess.run(["grep", "-rF", ssh_key.splitlines()[2], WORK], check=False).returncode == 1
 
 
-def test_a_budget_on_a_model_without_a_price_is_refused():
-    assert "unpriced-test" in site(shell("blind", models="unpriced-test"), succeeds=False)
-    site(shell("blind", models="unpriced-test", budget="unlimited"))
-    assert chat("blind", model="unpriced-test")[0] == 200
-
-
 def test_an_existing_litellm_works_with_a_warning_if_it_lacks_the_hook():
     existing = {"gate_proxy_master_key": litellm_keys.master_key()}
     with litellm_keys.relay(lambda _method, path: 404 if path == "/keyless/guard" else None) as (url, seen):
@@ -209,7 +206,8 @@ def test_an_existing_litellm_works_with_a_warning_if_it_lacks_the_hook():
         assert litellm_keys.master_key() not in output
         assert chat("reader")[0] == 200
         assert ("POST", "/v1/chat/completions") in seen
-    assert "WARNING]: This LiteLLM" not in site(gate_proxy_url="http://localhost:4000/", **existing)
+    output = site(gate_proxy_url="http://localhost:4000/", **existing, options=ONLY_THE_GATE)
+    assert "WARNING]: This LiteLLM" not in output
     assert chat("reader")[0] == 200
 
 
@@ -222,4 +220,4 @@ def test_a_gate_that_was_edited_or_killed_is_mended():
     eventually(lambda: "The gate is not running" in attempt("reader", "true").stderr)
     assert changes(site()) == 1
     assert (config.read_text(), chat("reader")[0]) == (original, 200)
-    assert changes(site()) == 0
+    assert changes(site(options=ONLY_THE_GATE)) == 0

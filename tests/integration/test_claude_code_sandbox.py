@@ -11,11 +11,10 @@ import pytest
 from tests.support.in_process import call_module
 from tests.support.scripted_claude import run_claude, server
 
+pytestmark = pytest.mark.without_proxy
+
 INSTALLED = Path("/opt/keyless/tools/claude-code/node_modules/@anthropic-ai").glob("claude-code-linux-*64/claude")
 CLAUDE = os.environ.get("KEYLESS_TEST_CLAUDE") or str(next(INSTALLED, "claude"))
-pytestmark = pytest.mark.skipif(
-    not os.path.exists("/run/keyless-test-host"), reason="it adds an account and managed settings: use a test host"
-)
 SECRETS = "keys (old)"
 
 

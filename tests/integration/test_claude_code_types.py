@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.in_process import call_module
 
+pytestmark = pytest.mark.without_proxy
+
 NODE = Path(os.environ.get("KEYLESS_TEST_NODE", "/opt/keyless/runtimes/node/bin/node"))
 # The published types admit any further key in several places, which is how a misplaced one gets by.
 PREAMBLE = """

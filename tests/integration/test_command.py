@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployment import attempt, eventually, keyless, running
+from tests.support.deployment import attempt, eventually, keyless, running, usual_sandboxes
 from tests.support.world import ACCOUNT, as_operator
+
+pytestmark = pytest.mark.without_proxy
 
 
 class Terminal:
@@ -125,7 +127,7 @@ def test_typed_input_reaches_a_command_whose_output_is_piped():
 
 def test_mistakes_get_a_message_and_their_own_status():
     unknown = keyless("run", "../gate", "--", "true")
-    assert (unknown.returncode, "There are: builder, claude" in unknown.stderr) == (125, True)
+    assert (unknown.returncode, f"There are: {', '.join(usual_sandboxes())}" in unknown.stderr) == (125, True)
     assert keyless("run", "deno", "--", "no-such-program").returncode == 127
     assert keyless("run", "deno").returncode == 2
 

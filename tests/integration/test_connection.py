@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.deployment import CHECKOUT, INVENTORY, eventually, inside, playbook
 
+pytestmark = pytest.mark.without_proxy
+
 ADMIN, PASSWORD = "keyless-ssh-admin", "sudo password 'for' tests"
 TASKS = CHECKOUT / "tests/support/tasks_in_a_sandbox.yml"
 SANDBOX = "deno"

@@ -25,38 +25,53 @@ from tests.support.deployment import (
     playbook,
     running,
     site,
+    usual_sandboxes,
 )
 from tests.support.world import HOME, as_operator
 
-SOURCE = HOME / "day"
 DAY = {
     "name": "day",
     "agent": "shell",
-    "workspace": str(SOURCE),
+    "workspace": str(HOME / "day"),
     "egress": ["web.test", "@forge"],
     "budget": {"usd": PRICE_OF_A_CALL / 2, "per": "1d"},
     "limits": {"memory": "1G"},
     "secrets": {"GIT_TOKEN": "forge-token-for-tests"},
 }
 HOST = day.Host(lambda script: subprocess.run(["sh", "-c", script], input="", capture_output=True, text=True))
-TMUX = ["tmux", "-S", "/run/keyless/attach/day.socket"]
+# The walk through a whole day reads the log from its beginning, and changes the source.
+WALKED = {**DAY, "name": "walked", "workspace": str(HOME / "walked")}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def sandbox():
-    as_operator("sh", "-ec", f"rm -rf {SOURCE}" + day.REPOSITORY.format(path=SOURCE))
-    site(DAY)
+def tmux(name, *words):
+    return subprocess.run(["tmux", "-S", f"/run/keyless/attach/{name}.socket", *words], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def sandboxes():
+    for path in (DAY["workspace"], WALKED["workspace"]):
+        as_operator("sh", "-ec", f"rm -rf {path}" + day.REPOSITORY.format(path=path))
+    site(DAY, WALKED)
     yield
-    site({**DAY, "state": "absent", "discard": True})
-    assert not Path("/var/lib/keyless/stopped/day.json").exists()
-    assert subprocess.run([*TMUX, "has-session"], capture_output=True).returncode != 0
+    mark = Path("/var/lib/keyless/stopped/day.json")
+    HOST.keyless("stop", "day")
+    HOST.keyless("attach", "--detach", "walked")
+    assert (mark.exists(), tmux("walked", "has-session").returncode == 0) == (True, True)
+    site(*({**each, "state": "absent", "discard": True} for each in (DAY, WALKED)))
+    assert (mark.exists(), tmux("walked", "has-session").returncode == 0) == (False, False)
+
+
+@pytest.fixture(autouse=True)
+def as_new_afterwards(sandboxes):
+    yield
+    HOST.keyless("reset", "day", "baseline", "--yes")
 
 
 def test_the_whole_day():
-    HOST.keyless("verify", "day")
-    assert "keyless-verify" in HOST.keyless("log", "day", "--probes")
-    assert HOST.json("status", "day")["day"]["refusals"] == 0
-    day.walk(HOST, "day", SOURCE, "web.test:443")
+    HOST.keyless("verify", "walked")
+    assert "keyless-verify" in HOST.keyless("log", "walked", "--probes")
+    assert HOST.json("status", "walked")["walked"]["refusals"] == 0
+    day.walk(HOST, "walked", WALKED["workspace"], "web.test:443")
 
 
 def test_status_shows_spend_past_the_budget_and_the_log_shows_the_refusal():
@@ -73,6 +88,7 @@ def test_status_shows_spend_past_the_budget_and_the_log_shows_the_refusal():
 
 
 def test_the_log_is_followed():
+    attempt("day", "curl -s https://earlier.test/")
     command = ["keyless", "log", "day", "--follow", "--denied", "--json"]
     with subprocess.Popen(["timeout", "100", *command], stdout=subprocess.PIPE, text=True) as follower:
         follower.stdout.readline()
@@ -126,7 +142,6 @@ def test_reset_asks_again_about_work_that_came_while_it_asked():
         assert "  A late" in asking.stdout.read()
     os.close(master), os.close(slave)
     assert asking.returncode == 1
-    (WORK / "day/workspace/late").unlink()
 
 
 def test_only_a_clone_has_snapshots_and_a_mistake_names_the_choices():
@@ -151,7 +166,7 @@ def test_the_reset_playbook_loses_nothing_unless_confirmed():
 
 def test_attach_outlives_its_terminal_and_gives_the_agent_no_way_out():
     def screen():
-        return subprocess.run([*TMUX, "capture-pane", "-p"], capture_output=True, text=True).stdout
+        return tmux("day", "capture-pane", "-p").stdout
 
     assert "needs a terminal" in HOST.keyless("attach", "day", status=125)
     master, slave = pty.openpty()
@@ -163,7 +178,7 @@ def test_attach_outlives_its_terminal_and_gives_the_agent_no_way_out():
         eventually(lambda: "day:no-tmux:1" in screen())
         os.close(master), os.close(slave)
     assert "day:no-tmux:1" in screen()
-    keys = subprocess.run([*TMUX, "list-keys", "-T", "prefix"], capture_output=True, text=True).stdout
+    keys = tmux("day", "list-keys", "-T", "prefix").stdout
     assert "detach-client" in keys
     assert "command-prompt" not in keys
     HOST.keyless("attach", "--detach", "day", "--", "echo", "a 'b' $(id) #{pid}", ";")
@@ -185,7 +200,7 @@ def test_stop_cuts_everything_and_outlasts_site_yml():
         held.settimeout(5)
         with contextlib.suppress(ConnectionResetError):
             assert held.recv(1) == b""
-    assert changes(site(DAY)) == 0
+    assert changes(site(DAY, WALKED)) == 0
     refused, answer = tunnel()
     refused.close()
     assert b"ERR_KEYLESS_STOPPED" in answer
@@ -195,7 +210,6 @@ def test_stop_cuts_everything_and_outlasts_site_yml():
     assert chat("claude")[0] == 200
     HOST.keyless("start", "day")
     assert inside("day", "cat evidence; curl -sko /dev/null https://web.test/") == "kept\n"
-    HOST.keyless("stop", "day")
 
 
 def test_completion_works_without_root():
@@ -207,5 +221,6 @@ def test_completion_works_without_root():
         return as_operator("env", "PATH=/usr/local/bin:/usr/bin:/bin", "bash", "-c", script, "bash", *words).strip()
 
     assert complete("st") == "start status stop"
-    assert complete("log", "--denied", "d") == "day deno"
+    names = sorted(name for name in ("day", *usual_sandboxes()) if name.startswith("d"))
+    assert complete("log", "--denied", "d").split() == names
     assert complete("reset", "day", "--re") == "--refresh"

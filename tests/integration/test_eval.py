@@ -14,6 +14,8 @@ import pytest
 from tests.support.deployment import eventually, keyless
 from tests.support.world import ACCOUNT
 
+pytestmark = pytest.mark.without_proxy
+
 SECRET = "secret-in-a-file"
 # Each of the two layers alone. On FreeBSD, Deno's permissions are the only one.
 LAYERS = """

@@ -13,14 +13,13 @@ from tests.support.deployment import (
     GATE_LOGS,
     all_keys,
     attempt,
-    chat,
     chat_request,
     eventually,
-    fetch,
     gate_ports,
     inside,
     json_lines,
     key_of,
+    lasting_sessions,
     names_looked_up,
     provider_requests,
     running,
@@ -28,6 +27,17 @@ from tests.support.deployment import (
 from tests.support.world import INTERNET
 
 MODEL_URL = "http://127.0.0.1:1080"
+
+
+@pytest.fixture(scope="module")
+def fetch():
+    with lasting_sessions() as fetch:
+        yield fetch
+
+
+@pytest.fixture
+def chat(fetch):
+    return lambda name, *arguments, **fields: fetch(name, *chat_request(*arguments, **fields))
 
 
 @pytest.mark.parametrize(
@@ -47,13 +57,13 @@ MODEL_URL = "http://127.0.0.1:1080"
         ("writer", "https://10.99.0.2/", "http://private.test/"),
     ],
 )
-def test_each_sandbox_reaches_its_own_hosts_only(name, allowed, refused):
+def test_each_sandbox_reaches_its_own_hosts_only(fetch, name, allowed, refused):
     status, body = fetch(name, allowed)
     assert (status, body.startswith("hello from")) == (200, True)
     assert fetch(name, "--proxy", "127.0.0.1:3128", refused)[0] == 403
 
 
-def test_a_refusal_says_why():
+def test_a_refusal_says_why(fetch):
     assert "unlisted.test:80 is not in this sandbox's `egress` list" in fetch("claude", "http://unlisted.test/")[1]
     assert "resolves to a loopback or private address" in fetch("writer", "http://internal.test/")[1]
 
@@ -72,14 +82,14 @@ def test_no_dns_query_leaves_for_a_refused_name():
     assert names_looked_up() - before - {"web.test"} == {f"listed-{secret}.wild.test"}
 
 
-def test_a_direct_connection_is_refused():
+def test_a_direct_connection_is_refused(fetch):
     assert subprocess.check_output(["curl", "-s", "--noproxy", "*", "http://198.18.0.10/"]).startswith(b"hello")
     assert attempt("claude", "curl --noproxy '*' http://198.18.0.10/").returncode == 7
     assert attempt("claude", "curl --noproxy '*' http://127.0.0.1:4000/health/liveliness").returncode == 7
     assert fetch("claude", "http://web.test/")[0] == 200
 
 
-def test_another_sandboxs_ports_are_refused():
+def test_another_sandboxs_ports_are_refused(fetch):
     egress, model = gate_ports("deno")
     assert subprocess.check_output(["curl", "-s", "-x", f"127.0.0.1:{egress}", "http://other.test/"]).startswith(
         b"hello"
@@ -90,7 +100,7 @@ def test_another_sandboxs_ports_are_refused():
     assert fetch("claude", f"{MODEL_URL}/v1/models")[0] == 200
 
 
-def test_only_inference_routes_pass():
+def test_only_inference_routes_pass(chat):
     paths = [
         *("/key/list", "/key/info", "/key/generate", "/health", "/spend/logs", "/model/info", "/keyless/guard"),
         *("/anthropic/v1/messages", "/v1/files", "/v1/responses/resp_1", "/squid-internal-mgr/config"),
@@ -118,7 +128,7 @@ def test_only_inference_routes_pass():
     assert chat("reader")[0] == 200
 
 
-def test_squids_own_reports_are_out_of_reach():
+def test_squids_own_reports_are_out_of_reach(fetch):
     for url in ("http://keyless-gate:21000/squid-internal-mgr/config", "http://web.test/squid-internal-mgr/config"):
         assert fetch("claude", url)[0] == 403
     local = ["curl", "-s", "-o", os.devnull, "-w", "%{http_code}"]
@@ -126,7 +136,7 @@ def test_squids_own_reports_are_out_of_reach():
         assert subprocess.check_output([*local, f"http://127.0.0.1:21000/squid-internal-mgr/{report}"]) != b"200"
 
 
-def test_an_unlisted_model_is_refused():
+def test_an_unlisted_model_is_refused(chat):
     status, body = chat("reader")
     assert (status, ANSWER in body) == (200, True)
     assert chat("reader", model="gpt-test")[0] == 403
@@ -134,13 +144,13 @@ def test_an_unlisted_model_is_refused():
 
 
 @pytest.mark.parametrize("header", ["Authorization: Bearer", "x-litellm-api-key:", "x-api-key:", "api-key:"])
-def test_a_key_that_the_client_sends_counts_for_nothing(header):
+def test_a_key_that_the_client_sends_counts_for_nothing(fetch, header):
     smuggled = ["-H", f"{header} {litellm_keys.master_key()}"]
     assert fetch("reader", *smuggled, *chat_request(model="gpt-test"))[0] == 403
     assert fetch("reader", *smuggled, *chat_request())[0] == 200
 
 
-def test_other_hosts_get_the_clients_credentials_and_never_the_key():
+def test_other_hosts_get_the_clients_credentials_and_never_the_key(fetch):
     fetch("claude", "-H", "Authorization: Bearer own-token", "-H", "X-Custom: kept", "http://web.test/with-token")
     fetch("claude", "http://web.test/v1/models")
     with_token, without = (request["headers"] for request in json_lines(INTERNET / "http.log")[-2:])
@@ -149,7 +159,7 @@ def test_other_hosts_get_the_clients_credentials_and_never_the_key():
     assert key_of("claude") not in (INTERNET / "http.log").read_text()
 
 
-def test_the_model_route_is_no_way_round_the_host_list():
+def test_the_model_route_is_no_way_round_the_host_list(chat):
     before = len(provider_requests())
     status, body = chat("reader", [{"type": "image_url", "image_url": {"url": "https://unlisted.test/a.png"}}])
     assert (status, "remote_media" in body) == (403, True)
@@ -171,7 +181,7 @@ def test_a_completion_survives_ten_silent_minutes():
         assert json.load(curl.stdout)["choices"][0]["message"]["content"] == ANSWER
 
 
-def test_every_decision_is_logged_for_its_sandbox_without_secrets():
+def test_every_decision_is_logged_for_its_sandbox_without_secrets(fetch, chat):
     marker = uuid.uuid4().hex
     fetch("claude", f"http://user:url-secret@{marker}.wild.test/path-secret?token=query-secret")
     fetch("claude", f"https://{marker}.test/")
@@ -190,7 +200,7 @@ def test_every_decision_is_logged_for_its_sandbox_without_secrets():
     ] == []
 
 
-def test_a_full_log_is_rotated_and_logging_goes_on():
+def test_a_full_log_is_rotated_and_logging_goes_on(fetch):
     log = GATE_LOGS / "sandboxes/codex.log"
     with log.open("a") as file:
         file.write(("filler " * 20 + "\n") * 80_000)

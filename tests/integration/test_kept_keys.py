@@ -1,6 +1,10 @@
 """Keeping a provider key, against the files that the role has written."""
 
+import pytest
+
 from tests.support.in_process import call_module
+
+pytestmark = pytest.mark.proxy_only
 
 STORED = {"name": "claude-test", "provider": "anthropic", "api_base": "http://127.0.0.1:9100", "keep_key": True}
 

@@ -5,7 +5,6 @@ import itertools
 import stat
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._litellm import client
@@ -15,13 +14,15 @@ from tests.support.litellm_keys import (
     change,
     chat,
     manage,
-    master_key,
     new_secret,
     read,
     refusal,
     relay,
     request,
 )
+from tests.support.proxy import sql
+
+pytestmark = pytest.mark.proxy_only
 
 
 @pytest.fixture
@@ -222,25 +223,13 @@ def test_a_key_file_is_made_reused_rotated_healed_and_removed(key, tmp_path):
     assert not path.exists()
 
 
-def race_for_duplicates(alias):
-    """LiteLLM checks an alias and then stores it, so simultaneous creations get through."""
-
-    def create(secret):
-        request("POST", "/key/generate", master_key(), {"key_alias": alias, "key": secret, "spend": 1})
-
-    for _attempt in range(20):
-        secrets = [new_secret() for _ in range(4)]
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(create, secrets))
-        hashes = [key["key_hash"] for key in read(alias=alias)]
-        if len(hashes) > 1:
-            return [secret for secret in secrets if hashlib.sha256(secret.encode()).hexdigest() in hashes]
-        admin("/key/delete", keys=hashes)
-    return pytest.skip("This LiteLLM made no duplicate alias in 20 races.")
-
-
 def test_duplicates_become_one_key_with_the_spend_of_all(key):
-    *twins, key["key"] = race_for_duplicates(key["alias"])
+    twins = [new_secret() for _ in range(3)]
+    for number, secret in enumerate([*twins, key["key"]]):
+        admin("/key/generate", key_alias=f"{key['alias']}{number}", key=secret, spend=1)
+    # LiteLLM checks an alias and then stores it, so simultaneous creations can leave this.
+    sql(f"""UPDATE "LiteLLM_VerificationToken" SET key_alias = '{key["alias"]}' WHERE key_alias ^@ '{key["alias"]}'""")
+    assert len(read(alias=key["alias"])) == len(twins) + 1
     assert change(**key) == {key["alias"]: "healed"}
     assert facts(key)["spend"] == len(twins) + 1
     assert (chat(key["key"]), {chat(twin) for twin in twins}) == (200, {401})

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.litellm_keys import CONNECTION, call_module, manage, master_key, new_secret, refusal, relay
 
+pytestmark = pytest.mark.proxy_only
+
 NOTHING = {"aggregate": []}
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.deployment import CHECKOUT
 
+pytestmark = pytest.mark.proxy_only
+
 SHIPPED = ("README.md", "Makefile", ".github", "catalog", "demo", "docs", "inventory.example", "plugins", "roles")
 # A vendor's name for a model has a version in it, which an alias such as claude-sonnet lacks.
 VENDORS_NAME = re.compile(r"(?<![\w.-])(?:(?:claude|gemini|gpt)-(?:[a-z]+-)*\d|o\d-[a-z])(?:[\w.-]*\w)?")

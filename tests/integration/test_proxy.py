@@ -12,7 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.cut_off import cut_off
-from tests.support.proxy import FORMATS, call, eventually, new_key, provider_requests, spend, virtual_key
+from tests.support.proxy import FORMATS, call, eventually, new_key, provider_requests, spend, sql, virtual_key
+
+pytestmark = pytest.mark.proxy_only
 
 PAID = {"claude-test": "anthropic", "gpt-test": "openai", "gemini-test": "gemini", "compatible-test": "compatible"}
 # These have no declared price, like most users' models. Each maps to its row in LiteLLM's table.
@@ -170,6 +172,26 @@ def test_the_engine_answers_only_to_the_token_that_the_proxy_holds():
     assert "Permission denied" in as_account("nobody", "cat", f"/proc/{engine_pid()}/environ").stderr
 
 
+@pytest.fixture(scope="module", autouse=True)
+def an_hour_has_passed():
+    """LiteLLM looks once a minute, so the other tests run meanwhile."""
+    sql("""UPDATE "LiteLLM_ProxyWorkerHeartbeat" SET newest_migration_stable_since = now() - interval '2 hours'""")
+
+
+@pytest.fixture(scope="module")
+def late_migrations():
+    """Those that LiteLLM ships, and those that it has applied."""
+
+    def applied():
+        return set(sql('SELECT migration_name FROM "LiteLLM_DestructiveMigration"').split())
+
+    shipped = {path.stem for path in site_packages().glob("litellm_proxy_extras/destructive_migrations/*.sql")}
+    eventually(lambda: applied() == shipped, seconds=180 * len(shipped))
+    return shipped, applied()
+
+
+# A migration that meets the dead engine would be put off for another hour.
+@pytest.mark.usefixtures("late_migrations")
 def test_a_key_is_revoked_after_the_engine_was_killed():
     key, killed = new_key(), engine_pid()
     os.kill(killed, signal.SIGKILL)
@@ -178,17 +200,10 @@ def test_a_key_is_revoked_after_the_engine_was_killed():
     assert call(*FORMATS["chat"]("echo", "hello"), key).status == 401
 
 
-def test_the_migration_that_litellm_puts_off_for_an_hour_passes_through_the_engine():
-    def sql(statement):
-        result = as_account("keyless-proxy", "psql", "--host=/var/lib/keyless/postgres", "-tAc", statement, "litellm")
-        assert result.returncode == 0, result.stderr
-        return set(result.stdout.split())
-
-    shipped = {path.stem for path in site_packages().glob("litellm_proxy_extras/destructive_migrations/*.sql")}
+def test_the_migration_that_litellm_puts_off_for_an_hour_passes_through_the_engine(late_migrations):
+    shipped, applied = late_migrations
     assert shipped
-    sql("""UPDATE "LiteLLM_ProxyWorkerHeartbeat" SET newest_migration_stable_since = now() - interval '2 hours'""")
-    applied = 'SELECT migration_name FROM "LiteLLM_DestructiveMigration"'
-    assert eventually(lambda: sql(applied) == shipped, seconds=180 * len(shipped))
+    assert applied == shipped
     with virtual_key() as key:
         assert call(*FORMATS["chat"]("claude-test", "hello"), key).status == 200
         assert eventually(lambda: spend(key)) == pytest.approx(COST_OF_A_CALL)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.proxy import call, chat, gemini, messages, provider_requests, responses, virtual_key
 
+pytestmark = pytest.mark.proxy_only
+
 FEATURES = ["client_credentials", "remote_media", "mcp_servers", "web_tools"]
 URL = "http://127.0.0.1:9100/elsewhere"
 MODELS = {chat: "gpt-test", messages: "claude-test", responses: "gpt-test", gemini: "gemini-test"}

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.sbpl import Profile, audit
 
+pytestmark = pytest.mark.without_proxy
+
 SRT = Path(os.environ.get("KEYLESS_TEST_SRT", "/opt/keyless/tools/srt/node_modules/@anthropic-ai/sandbox-runtime"))
 NODE = os.environ.get("KEYLESS_TEST_NODE", "/opt/keyless/runtimes/node/bin/node")
 GENERATE = """

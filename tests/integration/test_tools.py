@@ -8,6 +8,8 @@ import pytest
 from tests.support.deployment import attempt, inside, running
 from tests.support.world import INTERNET
 
+pytestmark = pytest.mark.without_proxy
+
 REPOSITORY = INTERNET / "git/project.git"
 
 

@@ -5,7 +5,17 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.support.deployment import WORK, eventually, fetch, key_of, key_record, keyless, provider_requests, running
+from tests.support.deployment import (
+    WORK,
+    eventually,
+    fetch,
+    key_of,
+    key_record,
+    keyless,
+    provider_requests,
+    running,
+    usual_sandboxes,
+)
 from tests.support.litellm_keys import admin
 
 SQUID_CONFIG = Path("/etc/keyless/gate/squid.conf")
@@ -42,7 +52,7 @@ def test_every_sandbox_passes_and_no_model_is_called():
     before = len(provider_requests())
     result = keyless("verify")
     assert result.returncode == 0, result.stdout
-    assert result.stdout.count("  pass    direct connections") == 7
+    assert result.stdout.count("  pass    direct connections") == len(usual_sandboxes())
     assert len(provider_requests()) == before
 
 

@@ -1,4 +1,4 @@
-"""Three sandbox hosts and two proxies that share PostgreSQL and Redis, over real SSH. They run in this order."""
+"""Three sandbox hosts and two proxies that share PostgreSQL and Redis, over real SSH."""
 
 import json
 import re
@@ -18,9 +18,10 @@ SANDBOXES = {
     "two": ["alpha", "beta", {"name": "frugal", "budget": {"usd": 1.5 * PRICE_OF_A_CALL}}, {"name": "slow", "rpm": 2}],
     "three": ["alpha"],
 }
+WITHOUT_BETA = {host: [each for each in declared if each != "beta"] for host, declared in SANDBOXES.items()}
 
 
-def site(*words, **options):
+def site(*words, sandboxes=SANDBOXES, **options):
     everyone = {
         "ansible_user": "deploy",
         "ansible_ssh_common_args": SSH,
@@ -32,7 +33,7 @@ def site(*words, **options):
         "keyless_proxy_redis_url": f"redis://:redis-secret@{HUB}:6379",
         "keyless_proxy_models": [{"name": "claude-test", **MODEL, "price": {"input": 10, "output": 100}}],
     }
-    workstations = {host: {"sandboxes": each} for host, each in SANDBOXES.items()}
+    workstations = {host: {"sandboxes": each} for host, each in sandboxes.items()}
     workstations["one"]["gate_proxy_host"] = workstations["two"]["gate_proxy_host"] = "mini"
     inventory = {
         "all": {"hosts": {host: {"ansible_host": ADDRESS[host]} for host in fleet.HOSTS[1:]}, "vars": everyone},
@@ -105,9 +106,7 @@ def test_a_budget_and_a_rate_limit_hold_across_proxies():
 def test_limit_revokes_only_that_hosts_keys_and_every_proxy_follows():
     before, key = aliases(), key_of("one", "beta")
     assert chat_at("three", key) == 200
-    SANDBOXES["one"].remove("beta")
-    SANDBOXES["two"].remove("beta")
-    site("site.yml", "--limit", "one")
+    site("site.yml", "--limit", "one", sandboxes=WITHOUT_BETA)
     assert before - aliases() == {"one/beta"}
     assert chat_at("mini", key) == 401
     eventually(lambda: chat_at("three", key) == 401)
@@ -116,17 +115,20 @@ def test_limit_revokes_only_that_hosts_keys_and_every_proxy_follows():
 
 def test_a_host_that_is_down_keeps_its_keys_and_holds_up_no_other():
     before = aliases()
-    SANDBOXES["one"].append("gamma")
+    declared = {**WITHOUT_BETA, "one": [*SANDBOXES["one"], "gamma"]}
     on("hub", "ip", "link", "set", "to-two", "down")
     try:
-        assert re.search(r"^two .* unreachable=1", site("site.yml", "--skip-tags=proxy", succeeds=False), re.MULTILINE)
+        output = site("site.yml", "--skip-tags=proxy", sandboxes=declared, succeeds=False)
+        assert re.search(r"^two .* unreachable=1", output, re.MULTILINE)
     finally:
         on("hub", "ip", "link", "set", "to-two", "up")
-    assert aliases() == before | {"one/gamma"}
+    assert aliases() == before | {"one/beta", "one/gamma"}
     assert (chat("one", "gamma"), chat("two", "alpha")) == (200, 200)
 
 
 def test_removing_one_host_leaves_the_others_keys():
+    before = aliases()
+    assert before >= {"one/alpha", "two/alpha", "three/alpha"}
     site("playbooks/teardown.yml", "--limit", "two")
-    assert aliases() == {"one/alpha", "one/gamma", "three/alpha"}
+    assert aliases() == {alias for alias in before if not alias.startswith("two/")}
     assert chat("one", "alpha") == 200

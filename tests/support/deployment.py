@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import yaml
+
 from tests.support import litellm_keys
 from tests.support.world import INTERNET, PROVIDER_LOG
 
@@ -20,6 +22,13 @@ GATE_LOGS = Path("/var/log/keyless/gate")
 ANSWER = "The stand-in model answers."
 # The stand-in provider reports 1000 tokens in and 100 out, at 10 and 100 dollars a million.
 PRICE_OF_A_CALL = 0.02
+CURL = ["curl", "--silent", "--insecure", "--max-time", "120", "--write-out", r"\n%{http_connect} %{http_code}"]
+RUN_EACH_LINE = """
+import json, subprocess, sys
+for line in sys.stdin:
+    output = subprocess.run(json.loads(line), input=b"", capture_output=True).stdout
+    print(json.dumps(output.decode(errors="replace")), flush=True)
+"""
 
 
 def playbook(*words, variables=None, succeeds=True):
@@ -44,6 +53,12 @@ def site(*extra_sandboxes, options=(), succeeds=True, **variables):
     """Run site.yml with these sandboxes besides the usual ones. The proxy is left as it is, to save time."""
     words = ["-i", INVENTORY, "site.yml", "--skip-tags", "proxy,verify", *options]
     return playbook(*words, variables={"extra_sandboxes": extra_sandboxes, **variables}, succeeds=succeeds)
+
+
+def usual_sandboxes():
+    """The names of those that the scenario `default` declares."""
+    declared = yaml.safe_load((INVENTORY / "group_vars/workstations.yml").read_text())["base_sandboxes"]
+    return sorted(sandbox["name"] for sandbox in declared)
 
 
 def changes(output):
@@ -78,8 +93,28 @@ def running(name, *command, **options):
 
 def fetch(name, *curl_words):
     """The status and body of one request from inside. A refused tunnel gives the gate's status."""
-    options = ["--silent", "--insecure", "--max-time", "120", "--write-out", r"\n%{http_connect} %{http_code}"]
-    body, _newline, codes = keyless("run", name, "--", "curl", *options, *curl_words).stdout.rpartition("\n")
+    return _reply(keyless("run", name, "--", *CURL, *curl_words).stdout)
+
+
+@contextlib.contextmanager
+def lasting_sessions():
+    """Yields a `fetch` that starts each sandbox only once, since a start costs far more than a request."""
+    sessions = {}
+
+    def fetch(name, *curl_words):
+        if name not in sessions:
+            sessions[name] = stack.enter_context(running(name, "/usr/bin/python3", "-IS", "-c", RUN_EACH_LINE))
+        print(json.dumps([*CURL, *curl_words]), file=sessions[name].stdin, flush=True)
+        return _reply(json.loads(sessions[name].stdout.readline()))
+
+    with contextlib.ExitStack() as stack:
+        yield fetch
+        for session in sessions.values():
+            session.communicate(timeout=60)
+
+
+def _reply(output):
+    body, _newline, codes = output.rpartition("\n")
     tunnel, status = map(int, codes.split())
     return status or tunnel, body
 
@@ -119,6 +154,11 @@ def json_lines(path):
 
 def provider_requests():
     return json_lines(PROVIDER_LOG)
+
+
+def wait_for_earlier_spend():
+    """The proxy records a call's cost some seconds after it."""
+    eventually(lambda: not PROVIDER_LOG.exists() or time.time() - PROVIDER_LOG.stat().st_mtime > 10)
 
 
 def names_looked_up():

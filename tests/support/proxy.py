@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,11 @@ def virtual_key(**settings):
         yield key
     finally:
         call("/key/delete", {"keys": [key]})
+
+
+def sql(statement):
+    command = ["runuser", "-u", "keyless-proxy", "--", "psql", "--host=/var/lib/keyless/postgres", "litellm"]
+    return subprocess.check_output([*command, "-tAc", statement], cwd="/", text=True)
 
 
 def spend(key):

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.deployment import usual_sandboxes
+
 
 @pytest.mark.parametrize(
     ("account", "program"),
@@ -12,7 +14,7 @@ def test_each_service_runs_under_its_own_account(host, account, program):
 
 def test_the_services_listen_on_loopback_only(host):
     listening = [line for line in host.check_output("ss -Hltnp").splitlines() if "squid" in line or ":4000 " in line]
-    assert len(listening) == 1 + 1 + 2 * 7
+    assert len(listening) == 1 + 1 + 2 * len(usual_sandboxes())
     assert {line.split()[3].rpartition(":")[0] for line in listening} == {"127.0.0.1"}
 
 

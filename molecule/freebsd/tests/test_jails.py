@@ -1,4 +1,4 @@
-"""The roles on the simulated host. The tests build on one another, in this order."""
+"""The roles on the simulated host. Those that take jails away come last."""
 
 import json
 import os
@@ -25,6 +25,10 @@ def play(playbook, fails=False, **variables):
     )
     assert (done.returncode != 0) == fails, done.stdout + done.stderr
     return " ".join((done.stdout + done.stderr).split())
+
+
+def add_a_jail():
+    play("site", extra_sandboxes=[{"name": "aardvark", "agent": "deno"}])
 
 
 def address(name):
@@ -94,23 +98,26 @@ def test_a_lapse_stops_that_jail_and_keeps_it_from_starting(host):
     assert set(state.read()["jails"]) == {"beta"}
     assert "must not start" in host.run(f"/usr/local/sbin/jail -f {JAILS}/alpha/jail.conf -c alpha").stderr
     before = address("beta")
-    play("site", extra_sandboxes=[{"name": "aardvark", "agent": "deno"}])
+    add_a_jail()
     assert set(state.read()["jails"]) == {"aardvark", "alpha", "beta"}
     assert address("beta") == before
 
 
 def test_an_unlisted_jail_is_stopped_although_a_later_role_fails():
-    assert "aardvark" in state.read()["jails"]
+    if "aardvark" not in state.read()["jails"]:
+        add_a_jail()
     play("site", fails=True, host_bootstrap_pool="no-such-pool")
     assert set(state.read()["jails"]) == {"alpha", "beta"}
 
 
 def test_only_unchanged_or_discarded_work_is_deleted():
+    before = {name for name in os.listdir(JAILS) if "image" not in name}
+    assert before >= {"alpha", "beta", "parked"}
     Path(f"{JAILS}/alpha/workspace/work").touch()
     output = play("site", fails=True, sandboxes=[{"name": name, "state": "absent"} for name in ("alpha", "beta")])
     assert "sandbox 'alpha', state: there are changes in its workspace" in output.replace("''", "'")
     assert state.read()["jails"] == {}
-    assert {name for name in os.listdir(JAILS) if "image" not in name} == {"aardvark", "alpha", "parked"}
+    assert {name for name in os.listdir(JAILS) if "image" not in name} == before - {"beta"}
     assert Path("/srv/live/.git/config").exists()
 
 

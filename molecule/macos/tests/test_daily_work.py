@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 from tests.support import day
-from tests.support.deployment import PRICE_OF_A_CALL, eventually, inside, keyless, provider_requests, running
+from tests.support.deployment import (
+    PRICE_OF_A_CALL,
+    eventually,
+    inside,
+    keyless,
+    provider_requests,
+    running,
+    wait_for_earlier_spend,
+)
 
 HOST = day.Host(lambda script: subprocess.run(["sh", "-c", script], input="", capture_output=True, text=True))
 USE_A_TOOL = "[run echo made-in-$KEYLESS_SANDBOX | tee $TMPDIR/proof]"
@@ -37,6 +45,7 @@ def test_node_is_told_darwin_and_finds_no_proc():
 
 @pytest.mark.usefixtures("model_provider")
 def test_each_agent_uses_a_tool_and_its_own_key_pays():
+    wait_for_earlier_spend()
     spend = {}
     for name, agent in (("site", "claude"), ("day", "gemini")):
         before, spend[name] = len(provider_requests()), status(name)["spend"]["used"]

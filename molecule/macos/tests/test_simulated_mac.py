@@ -1,4 +1,4 @@
-"""The converged simulated Mac. The last tests change it, so the order matters."""
+"""The converged simulated Mac. Tests that take something away come last, and each can run alone."""
 
 import contextlib
 import json
@@ -331,17 +331,24 @@ def test_a_withdrawal_revokes_a_key_and_ends_a_tunnel_and_the_sessions_that_lose
     assert (key_record("site", "mini") is None, key_record("day", "mini") is None) == (False, True)
 
 
-def test_changing_to_srt_ends_what_a_killed_launcher_left():
+@pytest.fixture(scope="module")
+def changed_to_srt():
+    """Returns a daemon that a killed launcher had left before the change."""
     with session("site") as (launcher, daemon):
         launcher.kill()
         launcher.wait()
         assert is_running(daemon)
         play("site", "--tags=sandboxes", "-e", WITHDRAWN, "-e", "workstation_sandbox_backend=srt")
-        assert not is_running(daemon)
+    return daemon
+
+
+def test_changing_to_srt_ends_what_a_killed_launcher_left(changed_to_srt):
+    assert not is_running(changed_to_srt)
     assert not (CONFIG / "site/profile.sb").exists()
 
 
 @pytest.mark.parametrize("name", ["site", "live", "idle"])
+@pytest.mark.usefixtures("changed_to_srt")
 def test_srts_own_schema_drops_none_of_its_settings(name):
     script = f"""
         import {{ SandboxRuntimeConfigSchema }} from "{SRT}/dist/sandbox/sandbox-config.js";
@@ -352,6 +359,7 @@ def test_srts_own_schema_drops_none_of_its_settings(name):
     assert json.loads(parsed.stdout) == json.loads(text)
 
 
+@pytest.mark.usefixtures("changed_to_srt")
 def test_the_profile_that_srt_writes_leaves_open_only_what_the_guide_lists():
     text, _parameters = json.loads((STATE / f"profile-{inside('live', 'id -g')}.json").read_text())
     assert sorted(audit.open_routes(Profile(text), "/Users/me", LIVE, gate_ports("live")[1])) == [
@@ -363,11 +371,13 @@ def test_the_profile_that_srt_writes_leaves_open_only_what_the_guide_lists():
 
 
 @pytest.mark.parametrize(("name", "has_it"), [("site", True), ("live", False)])
+@pytest.mark.usefixtures("changed_to_srt")
 def test_srt_opens_the_trust_service_only_when_asked(name, has_it):
     text, _parameters = json.loads((STATE / f"profile-{inside(name, 'id -g')}.json").read_text())
     assert Profile(text).allows("mach-lookup", name=TRUST_SERVICE) is has_it
 
 
+@pytest.mark.usefixtures("changed_to_srt")
 def test_verify_reports_what_srt_leaves_open():
     status, results = verdicts("live")
     assert {check: result for (_name, check), result in results.items() if result != "pass"} == dict.fromkeys(

@@ -35,7 +35,7 @@ def test_the_gate_refuses_a_proxy_that_its_certificate_does_not_vouch_for():
 
 
 def test_work_and_spend_from_before_the_teardown_are_back(host):
-    assert inside("claude", "git log -1 --format=%s && touch index.html") == "Change\n"
+    assert inside("claude", "git log -1 --format=%s && touch index.html") == "Before the teardown\n"
     request = ["curl", "-sf", "--noproxy", "*", "--cacert", TRUSTED, "-H", "@-"]
     header = "Authorization: Bearer " + host.file("/etc/keyless/proxy/master.key").content_string
 
