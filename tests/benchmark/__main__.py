@@ -22,12 +22,14 @@ def on_freebsd(address):
     repository = json.loads(os.environ.get("KEYLESS_FREEBSD_VARIABLES") or "{}").get("agent_jail_repository", "")
     command = f"$(head -n 1 /usr/local/bin/keyless | cut -c 3-) - --repository={shlex.quote(repository)}"
     found = json.loads(host.sh(command, (CHECKOUT / "tests/freebsd/benchmark.py").read_text()))
-    ours, theirs = found["one more sandbox"], found["bastille create"]
-    note = f"{ours['processes']:.0f} processes against {theirs['processes']}"
-    title = "One more jail, against `bastille create`"
-    yield Row.ratio(title, ours["seconds"], theirs["seconds"], 1 / 20, note, ours["processes"] <= 100)
-    title = "`keyless run NAME -- true` on FreeBSD, against `bastille cmd`"
-    yield Row.ratio(title, found["keyless run"]["seconds"], found["bastille cmd"]["seconds"], 1 / 2)
+    # Times depend on the machine, and say little under emulation. The number of processes does not.
+    for title, ours, theirs, most in (
+        ("Processes for one more jail", "one more sandbox", "bastille create", 63),
+        ("Processes to enter a jail", "keyless run", "bastille cmd", 9),
+    ):
+        count, other = found[ours]["processes"], found[theirs]
+        note = f"{found[ours]['seconds']} s; `{theirs}` takes {other['processes']:.0f} and {other['seconds']} s"
+        yield Row(title, f"{count:.0f}", f"at most {most}", count <= most, note)
 
 
 def show(rows):

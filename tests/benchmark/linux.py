@@ -112,7 +112,7 @@ def measure():
         tasks,
         tasks_for_one == tasks_for_fifty,
     )
-    yield Row.ratio("That run with 1 sandbox, against one `ping` task", *pings, PINGS)
+    yield Row.ratio("That run with 1 sandbox, against one `ping` task", *pings, 25)
     yield Row.ratio("`keyless run NAME -- true` on Linux, against bare srt", *launch(), 1.25)
     yield Row.ratio(
         f"First byte through the gate, against LiteLLM directly, {STREAMS} streams at once",

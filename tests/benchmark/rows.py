@@ -16,11 +16,8 @@ class Row:
 
     @classmethod
     def ratio(cls, measure, ours, theirs, target, note="", holds=True):
-        def shown(ratio):
-            return f"{ratio:.3g}x" if target >= 1 else f"1/{1 / ratio:.3g}"
-
         source = ", ".join(filter(None, [f"{ours:.3g} s against {theirs:.3g} s", note]))
-        return cls(measure, shown(ours / theirs), f"at most {shown(target)}", holds and ours / theirs <= target, source)
+        return cls(measure, f"{ours / theirs:.3g}x", f"at most {target}x", holds and ours / theirs <= target, source)
 
     def __str__(self):
         return f"| {self.measure} | {self.result} | {self.target} | {'yes' if self.met else '**no**'} | {self.source} |"

@@ -9,6 +9,7 @@ It builds an image and four sandboxes of its own, and deletes them again. Other 
 
 import argparse
 import contextlib
+import dataclasses
 import json
 import os
 import signal
@@ -18,16 +19,22 @@ import time
 from pathlib import Path
 from statistics import median
 
-sys.path.insert(0, "/opt/keyless/lib")
-from keyless import _files
-from keyless._bastille import host as hosts
-from keyless._bastille import jails
-from keyless._bastille.spec import Jail
-from keyless._changes import Run
-from keyless._hostlock import host_lock
-from keyless._jails import bootstrap, converge, images, links, rules, store
-from keyless._pf import anchors
-from keyless._pf.spec import Anchor
+sys.path.insert(0, "/opt/keyless/lib/current")
+from keyless._backends.jail import bootstrap, images, links, rules, store
+from keyless._backends.jail.backend import Jails
+from keyless._base import files
+from keyless._base.changes import Run
+from keyless._base.locks import host_lock
+from keyless._gate import wanted
+from keyless._model.host import Host, JailSettings
+from keyless._model.sandbox import Limits, Sandbox
+from keyless._sandbox import sources
+from keyless._sandbox.lifecycle import Lifecycle
+from keyless._systems.bastille import host as hosts
+from keyless._systems.bastille import jails
+from keyless._systems.bastille.spec import Jail
+from keyless._systems.pf import anchors
+from keyless._systems.pf.spec import Anchor
 
 NAMES = [f"keyless-bench-{number}" for number in range(4)]
 STOCK = "keyless-bench-stock"
@@ -66,28 +73,21 @@ def entering():
     return dict(zip(("keyless run", "bastille cmd"), map(medians, zip(*rounds))))
 
 
-def declared(name, packages):
-    return {
-        **{field: [] for field in ("mounts", "direct", "models", "components", "provider_features")},
-        "own_names": {},
-        "name": name,
-        "state": "present",
-        "workspace": {"src": None, "mode": "clone", "exclude": []},
-        "limits": {"memory": 1 << 30, "processes": 100, "open_files": 4096, "disk": 1 << 30},
-        "git": {"name": name, "email": f"{name}@keyless.invalid"},
-        "env": {},
-        "image": {"packages": packages, "npm": {}, "choices": {}},
-    }
+def declared(names, options):
+    unused = dict.fromkeys(field.name for field in dataclasses.fields(JailSettings))
+    own = {"release": options.release, "repository": options.repository, "generation": OWNER}
+    settings = JailSettings(**{**unused, **own, "packages": options.packages})
+    sandboxes = tuple(Sandbox(name, limits=Limits(1 << 30, 100, 4096, 1 << 30)) for name in names)
+    return Host("benchmark", "jail", sandboxes, wanted.load().settings, jails=settings)
 
 
 def bring_up(names, plan, options):
     """What the roles egress_firewall and agent_jail do for these sandboxes."""
     anchors.converge([Anchor(links.anchor_name(n), rules.for_jail(plan.links[n], plan), owner=OWNER) for n in names])
-    settings = {"release": options.release, "repository": options.repository, "generation": OWNER, "linux": None}
-    sandboxes = [declared(name, options.packages) for name in names]
-    now = converge.Pass(sandboxes, {}, settings, Run(False, lambda text: print(text, file=sys.stderr)), hosts.observe())
-    converge.bring_up(now, "")
-    assert not now.problems, now.problems
+    host = declared(names, options)
+    lifecycle = Lifecycle(Jails(), host, Run(False, lambda text: print(text, file=sys.stderr)))
+    lifecycle.bring_up(sources.survey(host.kept), set())
+    assert not lifecycle.problems, lifecycle.problems
 
 
 def bastille(*words):
@@ -97,11 +97,10 @@ def bastille(*words):
 def clean_up(options):
     jails.converge([Jail(name, "absent", force=True) for name in (*NAMES, STOCK)])
     anchors.converge([], purge_owner=OWNER)
-    images.destroy(
-        images.of(declared("", options.packages), options.release, {"generation": OWNER, "linux": None}).name
-    )
+    host = declared(NAMES, options)
+    images.destroy(images.of(host.sandboxes[0], options.release, host.jails).name)
     for name in NAMES:
-        _files.remove(store.CONFIG / name)
+        files.remove(store.CONFIG / name)
 
 
 def main():
@@ -114,9 +113,9 @@ def main():
         before = links.require()
         slots = links.assign_slots([*before.slots, *NAMES], before.slots, links.capacity(before.network))
         plan = before._replace(links={**before.links, **{n: before.routed(n, slots[n]) for n in NAMES}})
-        undo.callback(_files.write, before.entry())
+        undo.callback(files.write, before.entry())
         undo.callback(clean_up, options)
-        _files.write(plan.entry())
+        files.write(plan.entry())
         bring_up(NAMES[:1], plan, options)
         # Its rounds would be counted.
         watchdog = int(Path("/var/run/keyless-watchdog.pid").read_text())
@@ -130,7 +129,6 @@ def main():
             **entering(),
             "bastille create": medians([measure(create, 10)]),
         }
-    results["ratio"] = round(results["bastille create"]["seconds"] / results["one more sandbox"]["seconds"], 1)
     print(json.dumps(results, indent=2))
 
 

@@ -19,7 +19,7 @@ KEYLESS = "/usr/local/bin/keyless"
 # Emulated, Pyodide needs about all the time that an engine gets to start, and on two processors it often crashes.
 EMULATED_KEYLESS = """cpuset -l 0 /usr/local/bin/python3 -ISc '
 import sys
-sys.path.insert(0, "/opt/keyless/lib")
+sys.path.insert(0, "/opt/keyless/lib/current")
 from keyless._cli.main import main
 from keyless._eval import supervisor
 supervisor.START_SECONDS *= 5

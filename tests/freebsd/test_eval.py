@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._library import library_sources
+from ansible_collections.keyless.sandbox.plugins.action._sandboxes import library
 
 from tests.freebsd.remote import PREFIX
 from tests.support.snippets import USES_THE_LIBRARY
@@ -48,7 +48,7 @@ def evaluate(host):
     directory = host.sh(f"mktemp -d /var/tmp/{PREFIX}.XXXXXX")
     host.sh(
         f"chmod 755 {directory}; umask 022; {PYTHON} -c {shlex.quote(UNPACK)} {directory}",
-        json.dumps(library_sources()),
+        json.dumps(library()),
     )
     program = (
         f"import sys; sys.path[:0] = [{directory!r}]; from keyless._cli.main import main; exit(main(sys.argv[1:]))"

@@ -210,8 +210,8 @@ def test_run_relays_streams_status_and_a_terminal(site):
 def test_a_command_that_ends_before_it_is_given_its_input_is_no_error(site):
     program = f"""
 import subprocess, sys, time
-sys.path.insert(0, "/opt/keyless/lib")
-from keyless._bastille import inside
+sys.path.insert(0, "/opt/keyless/lib/current")
+from keyless._systems.bastille import inside
 process = subprocess.Popen(["jexec", "{ROUTED}", "echo", "early"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 process.wait()
 print(inside._exchange(process, b"input", time.monotonic() + 60))

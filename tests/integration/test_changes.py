@@ -24,6 +24,7 @@ from tests.support.deployment import (
     keyless,
     running,
     site,
+    steps,
 )
 from tests.support.world import HOME, INTERNET, LIVE, SITE, as_operator
 
@@ -121,7 +122,7 @@ def test_work_is_never_lost_by_omission():
         assert session.stdout.readline() == "ready\n"
         declared = [idler, {**resting, "state": "stopped"}]
         predicted = site(*declared, options=["--check", "--diff"])
-        assert (session.poll(), "worker: end running sessions" in predicted) == (None, True)
+        assert (session.poll(), "worker: stop, and remove its settings" in predicted) == (None, True)
         assert changes(site(*declared)) > 0
         assert session.wait(60) == 137
     assert (key_record("worker"), key_record("resting")["blocked"]) == (None, True)
@@ -146,6 +147,14 @@ def test_work_is_never_lost_by_omission():
     assert not (WORK / "worker").exists()
     assert "sandbox-worker" not in Path("/etc/passwd").read_text()
     assert (SITE / "index.html").exists()
+
+
+def test_a_dry_run_lists_the_steps_that_a_run_then_takes():
+    site(shell("leaving"), shell("doomed"), shell("moving", workspace=str(SITE)), shell("edited"))
+    after = [shell("doomed", state="absent"), shell("moving"), shell("edited", env={"A": "b"}), shell("arriving")]
+    predicted = steps(site(*after, options=["-v", "--check"]))
+    assert {"doomed: delete", "moving: make workspace", "arriving: create"} < set(predicted)
+    assert steps(site(*after, options=["-v"])) == predicted
 
 
 def test_a_bad_source_stops_only_its_own_sandbox():

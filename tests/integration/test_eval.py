@@ -20,7 +20,7 @@ SECRET = "secret-in-a-file"
 # Each of the two layers alone. On FreeBSD, Deno's permissions are the only one.
 LAYERS = """
 import json, sys
-sys.path.insert(0, "/opt/keyless/lib")
+sys.path.insert(0, "/opt/keyless/lib/current")
 from keyless._eval import engines, request, supervisor
 limits = request.Limits(timeout=120)
 engine = engines.under_deno("deno", limits)

@@ -68,7 +68,7 @@ class Probes(unittest.TestCase):
 
     def test_the_trust_service_is_open_only_on_request(self):
         look_up = (
-            "cd /opt/keyless/lib/keyless/_inside;"
+            "cd /opt/keyless/lib/current/keyless/_inside;"
             "python3 -Bc 'import probe_macos; probe_macos.service(\"com.apple.trustd.agent\")'"
         )
         self.works("claude", look_up)

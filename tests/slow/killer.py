@@ -42,7 +42,7 @@ def hook(event, arguments):
                 lines.append(f"{frame.f_code.co_filename.rpartition('/plugins/')[2]}:{frame.f_lineno}")
             frame = frame.f_back
         step = " ".join([event, *lines])
-        if event != "subprocess.Popen" and re.search(r"_runtimes.py|_proxy/release.py", step):
+        if event != "subprocess.Popen" and re.search(r"/runtimes.py|_proxy/release.py", step):
             return
         counts[step] += 1
         if lines and counts[step] <= 2 and f"{step} {counts[step]}" not in killed_at:

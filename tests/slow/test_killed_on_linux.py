@@ -13,7 +13,7 @@ import json, os, subprocess, sys
 
 for path in json.load(open("/tmp/precious.json")):
     assert os.path.exists(path), f"{path} is lost"
-if os.path.exists("/usr/local/bin/keyless") and ("/_gate.py" in sys.argv[1] or "/_workstation.py" in sys.argv[1]):
+if os.path.exists("/usr/local/bin/keyless") and ("/_gate.py" in sys.argv[1] or "/_sandboxes.py" in sys.argv[1]):
     # A sandbox may be unable to start, and the gate may be a step behind. Nothing may be open.
     report = subprocess.run(["keyless", "verify", "kept", "--json"], capture_output=True).stdout or "{}"
     opened = [row for row in json.loads(report).get("kept", []) if row["result"] == "fail"]
@@ -62,7 +62,7 @@ def test_a_run_that_withdraws_deletes_and_rotates(killed):
         inside(name, "echo work | tee work ~/work")
     precious = [WORK / name / part / "work" for name in ("kept", "unlisted") for part in ("home", "workspace")]
     before = eventually(lambda: (record := key_record("kept"))["spend"] and record)
-    assert killed(SECOND, precious, gate_rotate_keys="kept") >= {"_gate.py", "_workstation.py", "litellm_key.py"}
+    assert killed(SECOND, precious, gate_rotate_keys="kept") >= {"_gate.py", "_sandboxes.py", "litellm_key.py"}
     after = key_record("kept")
     assert after["token"] != before["token"]
     assert after["spend"] == pytest.approx(before["spend"])

@@ -65,6 +65,13 @@ def changes(output):
     return sum(map(int, re.findall(r"changed=(\d+)", output)))
 
 
+def steps(output):
+    """What the tasks of a run with -v list under `changes`."""
+    results = re.findall(r"^changed: \[\S+\] => ?\n((?: .*\n|\n(?= ))+)", output, re.MULTILINE)
+    lists = (re.search(r"^    changes:\n(?:    [- ] .*\n)+", result, re.MULTILINE) for result in results)
+    return sorted({step for found in lists if found for step in yaml.safe_load(found[0])["changes"]})
+
+
 def keyless(*words, stdin=b"", **options):
     result = subprocess.run(["keyless", *words], input=stdin, capture_output=True, timeout=300, check=False, **options)
     result.stdout, result.stderr = (data.decode(errors="replace") for data in (result.stdout, result.stderr))

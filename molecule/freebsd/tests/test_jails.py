@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.deployment import playbook, steps
 from tests.support.freebsd import state
 
 SCENARIO = Path(__file__).parents[1]
@@ -18,13 +19,11 @@ GATE = "10.213.0.1"
 pytestmark = pytest.mark.usefixtures("host")
 
 
-def play(playbook, fails=False, **variables):
-    command = ["ansible-playbook", "-i", SCENARIO / "inventory", f"keyless.sandbox.{playbook}", "--skip-tags=verify"]
-    done = subprocess.run(
-        [*command, "-e", json.dumps(variables)], input="", capture_output=True, text=True, check=False
-    )
-    assert (done.returncode != 0) == fails, done.stdout + done.stderr
-    return " ".join((done.stdout + done.stderr).split())
+def play(name, *options, fails=False, **variables):
+    words = ["-i", SCENARIO / "inventory", f"keyless.sandbox.{name}", "--skip-tags=verify", *options]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANSIBLE_CALLBACK_RESULT_FORMAT", "yaml")
+        return playbook(*words, variables=variables, succeeds=not fails)
 
 
 def add_a_jail():
@@ -110,12 +109,43 @@ def test_an_unlisted_jail_is_stopped_although_a_later_role_fails():
     assert set(state.read()["jails"]) == {"alpha", "beta"}
 
 
+def test_a_dry_run_lists_the_steps_that_a_run_then_takes():
+    extra = [{"name": "arriving", "agent": "deno", "workspace": "/srv/site", "limits": {"memory": "1G"}}]
+    predicted = steps(play("site", "-v", "--check", extra_sandboxes=extra))
+    assert {f"arriving: {step}" for step in ("create", "make workspace", "start", "set up home")} < set(predicted)
+    assert steps(play("site", "-v", extra_sandboxes=extra)) == predicted
+
+
+def test_direct_ports_and_limits_are_withdrawn_although_a_later_role_fails():
+    def given():
+        kernel = state.read()
+        rules = "\n".join(kernel["pf"]["rules"]["keyless/opened"])
+        return "5432" in rules, "7888" in rules, kernel["rctl"]["jail:opened:maxproc:deny"], "opened" in kernel["jails"]
+
+    wide = {"name": "opened", "agent": "deno", "direct": "192.0.2.5:5432", "ports": 7888, "limits": {"processes": 300}}
+    narrow = {"name": "opened", "agent": "deno", "limits": {"processes": 200}}
+    play("site", extra_sandboxes=[wide])
+    assert given() == (True, True, 300, True)
+    play("site", fails=True, extra_sandboxes=[narrow], host_bootstrap_pool="no-such-pool")
+    assert given() == (False, False, 200, True)
+
+
+def test_an_untouched_home_follows_the_gate_to_another_port():
+    mover, settings = {"name": "mover", "agent": "deno"}, Path(JAILS, "mover/root/home/agent/.m2/settings.xml")
+    play("site", extra_sandboxes=[mover])
+    assert "<port>21002</port>" in settings.read_text()
+    play("site", extra_sandboxes=[mover], gate_base_port=23000)
+    assert "<port>23002</port>" in settings.read_text()
+    play("site", extra_sandboxes=[{**mover, "state": "absent"}])
+    assert not Path(JAILS, "mover").exists()
+
+
 def test_only_unchanged_or_discarded_work_is_deleted():
     before = {name for name in os.listdir(JAILS) if "image" not in name}
     assert before >= {"alpha", "beta", "parked"}
     Path(f"{JAILS}/alpha/workspace/work").touch()
     output = play("site", fails=True, sandboxes=[{"name": name, "state": "absent"} for name in ("alpha", "beta")])
-    assert "sandbox 'alpha', state: there are changes in its workspace" in output.replace("''", "'")
+    assert "sandbox 'alpha', state: there are changes in its workspace" in " ".join(output.replace("''", "'").split())
     assert state.read()["jails"] == {}
     assert {name for name in os.listdir(JAILS) if "image" not in name} == before - {"beta"}
     assert Path("/srv/live/.git/config").exists()

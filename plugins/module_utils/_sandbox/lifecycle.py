@@ -29,7 +29,7 @@ class Lifecycle:
         self._backend, self._host, self._run = backend, host, run
         self._site = backend.provisioner(host, run)
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
-        self._problems: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
 
     def close(self) -> None:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""
@@ -47,9 +47,9 @@ class Lifecycle:
             if files.outdated(found.record()) and self._run.does("note which directories sandboxes can write"):
                 files.write_all(found.record())
             self._site.finish(self.bring_up(found, retired))
-        if self._problems:
+        if self.problems:
             raise KeylessError(
-                "\n".join(["These sandboxes are stopped, with their files kept:", *self._problems.values()])
+                "\n".join(["These sandboxes are stopped, with their files kept:", *self.problems.values()])
             )
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
@@ -113,7 +113,7 @@ class Lifecycle:
         return observe.observe(self._backend, self._site, self._declared[name], presence.get(name, Presence()), found)
 
     def _carry_out(self, planned: Plan, found: sources.Survey) -> None:
-        self._problems.update(planned.problems)
+        self.problems.update(planned.problems)
         for warning in planned.warnings:
             self._run.warn(warning)
         for name in dict.fromkeys(step.name for step in planned.steps):
@@ -132,7 +132,7 @@ class Lifecycle:
         try:
             yield
         except (KeylessError, OSError) as error:
-            self._problems[name] = observe.about(name, error)
+            self.problems[name] = observe.about(name, error)
             self._retire_all([name] if self._presence().get(name, Presence()).is_active else [])
 
     def _take(self, action: Action, sandbox: Sandbox, found: sources.Survey) -> None:

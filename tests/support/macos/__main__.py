@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from plugins.module_utils import _runtimes
+from plugins.module_utils._systems import runtimes as real_runtimes
 from tests.support import day
 
 from . import commands, runtimes
@@ -108,7 +108,7 @@ def install_stand_ins():
 
 
 def install_python():
-    runtimes.with_rattler(CHECKOUT, _runtimes._INSTALL_WITH_RATTLER, runtimes.CACHE, FRAMEWORK, PYTHON)
+    runtimes.with_rattler(CHECKOUT, real_runtimes._INSTALL_WITH_RATTLER, runtimes.CACHE, FRAMEWORK, PYTHON)
     runtimes.make_system_python(FRAMEWORK)
     # The tests' own environment may lead to /usr/bin/python3, and keeps the one that it was made with.
     own = Path(sys.executable).parent.resolve()
