@@ -24,70 +24,71 @@ options:
       - The key's name. Case matters. Give this or O(aggregate).
       - A key of that name that something else made is taken over, and marked as this module's.
     type: str
-  state: &state
-    description: A V(blocked) key is refused, but keeps its settings and spend.
-    type: str
-    choices: [present, blocked, absent]
-    default: present
-  key: &key
-    description: The secret. It begins with V(sk-) and has 16 characters or more.
-    type: str
-  key_file: &key_file
-    description:
-      - A file that holds the secret, on the host that runs the module.
-      - If it is missing or empty, a random secret is stored there with mode 0600. A lost file thus means a rotation.
-      - Deleting the key removes the file, if it holds that key's secret.
-    type: path
-  rotate: &rotate
-    description: Put a new random secret in the key file, and rotate to it. This is a change on every run.
-    type: bool
-    default: false
-  models: &models
-    description:
-      - The models that the key may use. An empty list allows none, and V(all-proxy-models) allows all.
-      - A model that the proxy does not serve is refused, unless the key is to be blocked.
-      - The module warns of a model that is retired, or will be within 90 days, by LiteLLM's table.
-    type: list
-    elements: str
-  model_aliases: &model_aliases
-    description:
-      - Further names for this key alone, each mapped to one of its models. They allow no other model.
-    type: dict
-  allowed_routes: &allowed_routes
-    description:
-      - The routes that the key may call. Each covers its sub-paths. An empty list is refused.
-      - The default is V(/v1/chat/completions), V(/v1/messages), V(/v1/responses), V(/v1/models) and
-        V(/v1beta/models/*). A key that has no list gets it too, or it would reach the pass-through routes.
-    type: list
-    elements: str
-  max_budget: &max_budget
-    description:
-      - How many US dollars the key may spend. The last call can overshoot.
-      - V(0) allows no call, except to models that the proxy prices at zero, which no budget limits.
-      - A budget is refused if the key may use a paid model whose price the proxy does not know.
-    type: float
-  budget_duration: &budget_duration
-    description:
-      - How often the spend returns to zero, such as V(1d). One whole number and one of V(s), V(m), V(h), V(d) and V(w),
-        or V(1mo). Periods follow the proxy's calendar, so V(1d) ends at midnight.
-    type: str
-  duration: &duration
-    description:
-      - How long the key lives. One whole number and one of V(s), V(m), V(h), V(d), V(w) and V(mo).
-      - It counts from creation, rotation or the last change of this option. A rerun does not renew it.
-    type: str
-  rpm_limit: &rpm_limit
-    description: Requests per minute. V(0) allows nothing.
-    type: int
-  tpm_limit: &tpm_limit
-    description: Tokens per minute. V(0) allows nothing.
-    type: int
-  max_parallel_requests: &max_parallel_requests
-    description: Requests at one time. V(0) allows nothing.
-    type: int
-  metadata: &metadata
-    description: Replaces the key's metadata, apart from the module's mark, C(keyless_managed). Diffs show it.
-    type: dict
+  <<: &of_one_key
+    state:
+      description: A V(blocked) key is refused, but keeps its settings and spend.
+      type: str
+      choices: [present, blocked, absent]
+      default: present
+    key:
+      description: The secret. It begins with V(sk-) and has 16 characters or more.
+      type: str
+    key_file:
+      description:
+        - A file that holds the secret, on the host that runs the module.
+        - If it is missing or empty, a random secret is stored there with mode 0600. A lost file thus means a rotation.
+        - Deleting the key removes the file, if it holds that key's secret.
+      type: path
+    rotate:
+      description: Put a new random secret in the key file, and rotate to it. This is a change on every run.
+      type: bool
+      default: false
+    models:
+      description:
+        - The models that the key may use. An empty list allows none, and V(all-proxy-models) allows all.
+        - A model that the proxy does not serve is refused, unless the key is to be blocked.
+        - The module warns of a model that is retired, or will be within 90 days, by LiteLLM's table.
+      type: list
+      elements: str
+    model_aliases:
+      description:
+        - Further names for this key alone, each mapped to one of its models. They allow no other model.
+      type: dict
+    allowed_routes:
+      description:
+        - The routes that the key may call. Each covers its sub-paths. An empty list is refused.
+        - The default is V(/v1/chat/completions), V(/v1/messages), V(/v1/responses), V(/v1/models) and
+          V(/v1beta/models/*). A key that has no list gets it too, or it would reach the pass-through routes.
+      type: list
+      elements: str
+    max_budget:
+      description:
+        - How many US dollars the key may spend. The last call can overshoot.
+        - V(0) allows no call, except to models that the proxy prices at zero, which no budget limits.
+        - A budget is refused if the key may use a paid model whose price the proxy does not know.
+      type: float
+    budget_duration:
+      description:
+        - How often the spend returns to zero, such as V(1d). One whole number and one of V(s), V(m), V(h), V(d) and
+          V(w), or V(1mo). Periods follow the proxy's calendar, so V(1d) ends at midnight.
+      type: str
+    duration:
+      description:
+        - How long the key lives. One whole number and one of V(s), V(m), V(h), V(d), V(w) and V(mo).
+        - It counts from creation, rotation or the last change of this option. A rerun does not renew it.
+      type: str
+    rpm_limit:
+      description: Requests per minute. V(0) allows nothing.
+      type: int
+    tpm_limit:
+      description: Tokens per minute. V(0) allows nothing.
+      type: int
+    max_parallel_requests:
+      description: Requests at one time. V(0) allows nothing.
+      type: int
+    metadata:
+      description: Replaces the key's metadata, apart from the module's mark, C(keyless_managed). Diffs show it.
+      type: dict
   aggregate:
     description: Several keys, in place of O(alias) and the other options of one key. The list may be empty.
     type: list
@@ -97,20 +98,7 @@ options:
         description: The key's name.
         type: str
         required: true
-      state: *state
-      key: *key
-      key_file: *key_file
-      rotate: *rotate
-      models: *models
-      model_aliases: *model_aliases
-      allowed_routes: *allowed_routes
-      max_budget: *max_budget
-      budget_duration: *budget_duration
-      duration: *duration
-      rpm_limit: *rpm_limit
-      tpm_limit: *tpm_limit
-      max_parallel_requests: *max_parallel_requests
-      metadata: *metadata
+      <<: *of_one_key
   purge:
     description: Delete each key that bears this module's mark, begins with O(purge_prefix) and is not in O(aggregate).
     type: bool

@@ -29,72 +29,75 @@ options:
     type: str
     choices: [present, absent]
     default: present
-  read:
-    description: What the sandbox can read. It can also list each directory above these paths.
-    type: list
-    elements: str
-  write:
-    description:
-      - What the sandbox can read and write. These paths cannot be made, moved or removed from inside.
-      - Git's hooks and configuration stay read-only in them, as do the shell, editor and agent settings at their top.
-    type: list
-    elements: str
-  scratch:
-    description:
-      - Like O(write), but git's files and the settings are writable too.
-      - It suits trees from which nothing runs outside the sandbox, such as its own home and C(TMPDIR).
-    type: list
-    elements: str
-  deny_read:
-    description: What the sandbox can neither read, write nor run.
-    type: list
-    elements: str
-  deny_write:
-    description: What the sandbox cannot write, move or remove.
-    type: list
-    elements: str
-  connect:
-    description:
-      - TCP ports on this Mac to which the sandbox can connect, as V(4000) or V(localhost:4000).
-      - Seatbelt cannot name another host. Reach those through the gate.
-    type: list
-    elements: raw
-  listen:
-    description:
-      - TCP ports on which the sandbox can listen. To connect to its own server it needs the port in O(connect) too.
-      - Seatbelt does not stop a server on such a port from accepting peers on the local network.
-    type: list
-    elements: raw
-  unix_sockets:
-    description: Private directories, within O(write) or O(scratch), in which the sandbox can use Unix sockets.
-    type: list
-    elements: str
-  mach_services:
-    description: Further Mach services that the sandbox can look up. What a service does for it is not confined.
-    type: list
-    elements: str
-  allow:
-    description:
-      - Opens routes that are otherwise closed.
-      - V(dns) opens the resolver, and V(tls_trust) the certificate service that Go programs use. Both can carry data
-        out.
-      - V(keychain) opens the Keychain's services, and lifts the protection of its files.
-      - V(hard_links) allows hard links to writable files.
-      - V(xcrun_cache) lets C(/usr/bin/git) write its cache, which programs outside the sandbox also trust.
-    type: list
-    elements: str
-    choices: [dns, hard_links, keychain, tls_trust, xcrun_cache]
-  unprotect:
-    description: Built-in protections to lift, by name, such as V(.git), V(.vscode) or V(.npmrc). It grants nothing.
-    type: list
-    elements: str
+  <<: &lists
+    read:
+      description: What the sandbox can read. It can also list each directory above these paths.
+      type: list
+      elements: str
+    write:
+      description:
+        - What the sandbox can read and write. These paths cannot be made, moved or removed from inside.
+        - Git's hooks and configuration stay read-only in them, as do the shell, editor and agent settings at their top.
+      type: list
+      elements: str
+    scratch:
+      description:
+        - Like O(write), but git's files and the settings are writable too.
+        - It suits trees from which nothing runs outside the sandbox, such as its own home and C(TMPDIR).
+      type: list
+      elements: str
+    deny_read:
+      description: What the sandbox can neither read, write nor run.
+      type: list
+      elements: str
+    deny_write:
+      description: What the sandbox cannot write, move or remove.
+      type: list
+      elements: str
+    connect:
+      description:
+        - TCP ports on this Mac to which the sandbox can connect, as V(4000) or V(localhost:4000).
+        - Seatbelt cannot name another host. Reach those through the gate.
+      type: list
+      elements: raw
+    listen:
+      description:
+        - TCP ports on which the sandbox can listen. To connect to its own server it needs the port in O(connect) too.
+        - Seatbelt does not stop a server on such a port from accepting peers on the local network.
+      type: list
+      elements: raw
+    unix_sockets:
+      description: Private directories, within O(write) or O(scratch), in which the sandbox can use Unix sockets.
+      type: list
+      elements: str
+    mach_services:
+      description: Further Mach services that the sandbox can look up. What a service does for it is not confined.
+      type: list
+      elements: str
+    allow:
+      description:
+        - Opens routes that are otherwise closed.
+        - V(dns) opens the resolver, and V(tls_trust) the certificate service that Go programs use. Both can carry data
+          out.
+        - V(keychain) opens the Keychain's services, and lifts the protection of its files.
+        - V(hard_links) allows hard links to writable files.
+        - V(xcrun_cache) lets C(/usr/bin/git) write its cache, which programs outside the sandbox also trust.
+      type: list
+      elements: str
+      choices: [dns, hard_links, keychain, tls_trust, xcrun_cache]
+    unprotect:
+      description: Built-in protections to lift, by name, such as V(.git), V(.vscode) or V(.npmrc). It grants nothing.
+      type: list
+      elements: str
   home:
     description:
       - The directory that C(~) means. Its secrets and start-up files are protected, like those of homes in C(/Users).
       - The default is the home of the account that runs the module. For root there is no default.
     type: str
   aggregate:
-    description: Several profiles, in place of O(dest). The other options hold for all of them.
+    description:
+      - Several profiles, in place of O(dest). The other options hold for all of them.
+      - A list in an entry is added to the list of the same name outside O(aggregate).
     type: list
     elements: dict
     suboptions:
@@ -109,51 +112,7 @@ options:
       home:
         description: Replaces O(home).
         type: str
-      read:
-        description: Added to O(read).
-        type: list
-        elements: str
-      write:
-        description: Added to O(write).
-        type: list
-        elements: str
-      scratch:
-        description: Added to O(scratch).
-        type: list
-        elements: str
-      deny_read:
-        description: Added to O(deny_read).
-        type: list
-        elements: str
-      deny_write:
-        description: Added to O(deny_write).
-        type: list
-        elements: str
-      connect:
-        description: Added to O(connect).
-        type: list
-        elements: raw
-      listen:
-        description: Added to O(listen).
-        type: list
-        elements: raw
-      unix_sockets:
-        description: Added to O(unix_sockets).
-        type: list
-        elements: str
-      mach_services:
-        description: Added to O(mach_services).
-        type: list
-        elements: str
-      allow:
-        description: Added to O(allow).
-        choices: [dns, hard_links, keychain, tls_trust, xcrun_cache]
-        type: list
-        elements: str
-      unprotect:
-        description: Added to O(unprotect).
-        type: list
-        elements: str
+      <<: *lists
   purge:
     description: Remove the C(.sb) files in O(directory) that this module wrote and that are not listed.
     type: bool
