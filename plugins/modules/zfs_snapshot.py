@@ -142,7 +142,7 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     compared = sorted(outcome.before.modified)
     return {
         "changed": bool(outcome.steps),
-        "actions": [str(step) for step in outcome.steps],
+        "actions": [" ".join(step) for step in outcome.steps],
         "diff": {
             "before": snapshots.summary(outcome.before, compared),
             "after": snapshots.summary(outcome.after, compared),

@@ -27,7 +27,7 @@ def steps(observed, name="a", **options):
     wanted = [Snapshot("z/w", name, **options)]
     planned, after = plan(wanted, observed)
     assert plan(wanted, after)[0] == []
-    return [str(step) for step in planned]
+    return [" ".join(step) for step in planned]
 
 
 def test_create():
@@ -92,7 +92,7 @@ def test_clone():
 
 def test_later_items_see_earlier_ones():
     wanted = [Snapshot("z/w", "b", "absent"), Snapshot("z/w", "a", "rolled_back")]
-    assert [str(step) for step in plan(wanted, pool("z/w@a", "z/w@b"))[0]] == ["destroy z/w@b", "rollback z/w@a"]
+    assert [" ".join(step) for step in plan(wanted, pool("z/w@a", "z/w@b"))[0]] == ["destroy z/w@b", "rollback z/w@a"]
 
 
 @pytest.mark.parametrize(

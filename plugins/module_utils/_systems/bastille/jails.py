@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -41,8 +40,8 @@ def converge(
 
     `seen` is the host as it is now, from a caller that holds the host lock.
     """
-    listed = Counter(each.name for each in wanted)
-    for name in (name for name, count in listed.items() if count > 1):
+    listed = [each.name for each in wanted]
+    for name in (name for name in listed if listed.count(name) > 1):
         raise KeylessError(f"The jail {name} is listed twice.")
     with host_lock(dry_run=dry_run):
         host = after = seen or hosts.observe()

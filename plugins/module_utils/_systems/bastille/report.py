@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._base.errors import KeylessError
-from ..zfs import datasets
+from ..zfs.plan import snapshots_of
 from . import limits, mounts, network, render
 from .host import FILES, RECORD, Host
 from .network import Network
@@ -24,7 +24,6 @@ def describe(name: str, host: Host) -> dict[str, Any]:
     except KeylessError:
         link = Network("unknown")
     dataset = host.dataset(name)
-    snapshots = [each for each in datasets.subtree(f"{config.dataset(name)}/root", host.datasets) if each.is_snapshot]
     priority = render.setting(files["settings.conf"], "priority") or ""
     entries = host.mounted if running else mounts.parse_fstab(files["fstab"])
     return {
@@ -41,11 +40,7 @@ def describe(name: str, host: Host) -> dict[str, Any]:
         "dataset": dataset.name if dataset else None,
         "quota": dataset.quota if dataset else None,
         "used": dataset.used if dataset else None,
-        "snapshots": [
-            each.snapshot
-            for each in sorted(snapshots, key=lambda each: each.createtxg)
-            if each.dataset == f"{config.dataset(name)}/root"
-        ],
+        "snapshots": [each.snapshot for each in snapshots_of(f"{config.dataset(name)}/root", host.datasets)],
         "mounts": [asdict(mount) for mount in mounts.declared(entries, name, config)],
         "tags": files["tags"].split(),
         "boot": render.setting(files["settings.conf"], "boot") != "off",

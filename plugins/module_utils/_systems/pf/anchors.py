@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,13 +29,13 @@ class Outcome:
 
 def converge(wanted: Sequence[Anchor], *, purge_owner: str | None = None, dry_run: bool = False) -> Outcome:
     """All anchors are parsed before the first is loaded. Unlisted ones of `purge_owner` are removed."""
-    listed = Counter(each.name for each in wanted)
-    for name in (name for name, count in listed.items() if count > 1):
+    listed = [each.name for each in wanted]
+    for name in (name for name in listed if listed.count(name) > 1):
         raise KeylessError(f"The anchor {name} is listed twice.")
     with host_lock(dry_run=dry_run):
         firewall = kernel.read()
-        unlisted = [name for name in store.names() if name not in listed] if purge_owner else []
-        purged = [Anchor(name, state="absent") for name in unlisted if _owner(name) == purge_owner]
+        unlisted = {name: store.read(name) for name in store.names() if name not in listed} if purge_owner else {}
+        purged = [Anchor(name, state="absent") for name, old in unlisted.items() if old and old.owner == purge_owner]
         plans = [_plan(each, firewall) for each in (*wanted, *purged)]
         outdated = files.outdated([store.rc_script()] if any(each.state == "present" for each in wanted) else [])
         if not dry_run:
@@ -65,11 +64,6 @@ def explain(complaints: str, wanted: Anchor) -> str:
         if "skipping duplicate table checks" not in complaint:
             explained.append(complaint)
     return "; ".join(explained)
-
-
-def _owner(name: str) -> str | None:
-    stored = store.read(name)
-    return stored.owner if stored else None
 
 
 def _plan(wanted: Anchor, firewall: Firewall) -> Plan:

@@ -34,17 +34,14 @@ def analyse(firewall: Firewall, name: str, ruleset: Ruleset) -> Reach:
         rulesets = firewall.filter if kind == "anchor" else firewall.translation
         earlier = _rules_before(rulesets, name, kind, MAIN)
         if earlier is None:
-            problems.append(f'the main ruleset has no unconditional `{kind} "{_pattern(name)}"` rule')
+            pattern = f"{name.rpartition('/')[0]}/*" if "/" in name else name
+            problems.append(f'the main ruleset has no unconditional `{kind} "{pattern}"` rule')
             continue
         problems += [f"`{rule}` comes first and decides" for rule in earlier if _shadows(rule, ruleset)]
         bypasses += [rule for rule in earlier if _bypasses(rule, kind)]
     interfaces = {found[1] for rule in ruleset.rules if (found := re.search(r" on (\S+)", _unquoted(rule)))}
     problems += [f"`set skip` covers {interface}" for interface in sorted(interfaces & firewall.skipped)]
     return Reach(tuple(problems), tuple(dict.fromkeys(bypasses)))
-
-
-def _pattern(name: str) -> str:
-    return f"{name.rpartition('/')[0]}/*" if "/" in name else name
 
 
 def _unquoted(rule: str) -> str:

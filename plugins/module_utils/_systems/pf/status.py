@@ -37,22 +37,17 @@ def observe(name: str, firewall: Firewall) -> Observed:
 
 def lapses(name: str, firewall: Firewall) -> list[str]:
     """Why the anchor is not in force as stored; empty if it is. It takes no lock, so a start check can call it."""
-    return _lapses(name, observe(name, firewall), firewall)
-
-
-def _lapses(name: str, observed: Observed, firewall: Firewall) -> list[str]:
-    found = list(reach.analyse(firewall, name, observed.live).problems)
-    if observed.stored is None:
-        found.append(f"no rules are stored for {name}")
-    elif observed.drifted:
-        found.append(f"the rules loaded in {name} are not those of {store.file_path(name)}")
-    return found
+    return list(describe(name, firewall)["problems"])
 
 
 def describe(name: str, firewall: Firewall) -> dict[str, Any]:
     observed = observe(name, firewall)
     reached = reach.analyse(firewall, name, observed.live)
-    problems = _lapses(name, observed, firewall)
+    problems = list(reached.problems)
+    if observed.stored is None:
+        problems.append(f"no rules are stored for {name}")
+    elif observed.drifted:
+        problems.append(f"the rules loaded in {name} are not those of {store.file_path(name)}")
     return {
         "exists": observed.exists,
         "stored": observed.stored is not None,

@@ -67,14 +67,8 @@ class Observed:
     jails: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Step:
-    """The arguments of one zfs command. ("destroy", "-r", CLONE) stands for the careful `destroy_tree`."""
-
-    arguments: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return " ".join(self.arguments)
+#: The arguments of one zfs command. ("destroy", "-r", CLONE) stands for the careful `destroy_tree`.
+Step = tuple[str, ...]
 
 
 def plan(wanted: Sequence[Snapshot], observed: Observed) -> tuple[list[Step], Observed]:
@@ -130,7 +124,7 @@ class _Planner:
             self._clone(wanted.clone, wanted)
 
     def _step(self, *arguments: str) -> None:
-        self.steps.append(Step(arguments))
+        self.steps.append(arguments)
 
     def _create(self, names: Sequence[str]) -> None:
         if names:

@@ -90,7 +90,7 @@ def summary(observed: Observed, rolled_back: Sequence[str]) -> str:
 
 
 def _apply(step: Step) -> None:
-    if step.arguments[:2] == ("destroy", "-r"):
-        datasets.destroy_tree(step.arguments[2])
+    if step[:2] == ("destroy", "-r"):
+        datasets.destroy_tree(step[2])
     else:
-        run(["zfs", *step.arguments])
+        run(["zfs", *step])
