@@ -169,6 +169,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._base import files
 from ..module_utils._base.errors import KeylessError
 from ..module_utils._base.module import execute
 from ..module_utils._systems.seatbelt import baseline, host, install
@@ -202,8 +203,8 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         raise KeylessError("purge needs `directory`.")
     plan = install.prepare(wanted_profiles(options), Path(options["directory"]) if options["purge"] else None)
     result = {
-        "changed": plan.changed,
-        "diff": plan.diffs(),
+        "changed": bool(plan.write or plan.remove),
+        "diff": files.diffs([*plan.write, *(files.Entry(path, "") for path in plan.remove)]),
         "written": [str(entry.path) for entry in plan.write],
         "removed": [str(path) for path in plan.remove],
         "compiled": bool(plan.write) and host.has_seatbelt(),

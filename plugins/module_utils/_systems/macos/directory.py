@@ -15,7 +15,9 @@ _NOT_FOUND = "eDSRecordNotFound"
 
 def create(name: str, mark: str) -> None:
     """Also completes an account that an interrupted run left half made."""
-    _refuse_foreign(name, mark)
+    for record in (f"/Groups/{name}", f"/Users/{name}"):
+        if _real_name(record) not in (None, mark):
+            raise KeylessError(f"{record} exists and was not made by this collection. Rename or remove it.")
     taken = {user.pw_uid for user in pwd.getpwall()} | {one.gr_gid for one in grp.getgrall() if one.gr_name != name}
     number = next((str(number) for number in _NUMBERS if number not in taken), None)
     if number is None:
@@ -34,12 +36,6 @@ def delete(name: str, mark: str) -> None:
         if _real_name(record) == mark:
             run(["dscl", ".", "-delete", record])
     _await(name, exists=False)
-
-
-def _refuse_foreign(name: str, mark: str) -> None:
-    for record in (f"/Groups/{name}", f"/Users/{name}"):
-        if _real_name(record) not in (None, mark):
-            raise KeylessError(f"{record} exists and was not made by this collection. Rename or remove it.")
 
 
 def _real_name(record: str) -> str | None:

@@ -22,13 +22,6 @@ class Plan:
     write: list[files.Entry]
     remove: list[Path]
 
-    @property
-    def changed(self) -> bool:
-        return bool(self.write or self.remove)
-
-    def diffs(self) -> list[dict[str, str]]:
-        return files.diffs([*self.write, *(files.Entry(path, "") for path in self.remove)])
-
 
 def prepare(wanted: Mapping[Path, Policy | None], purge: Path | None = None) -> Plan:
     """Changes nothing. A policy of None removes that profile; `purge` removes our others in that directory."""

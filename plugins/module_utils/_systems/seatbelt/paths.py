@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Optional
 
 from ..._base.errors import KeylessError
@@ -40,7 +42,7 @@ def resolve(path: str, read_link: ReadLink) -> Resolved:
         if part in ("", "."):
             continue
         if part == "..":  # only from a link's target
-            real = parent(real)
+            real = posixpath.dirname(real)
             continue
         real = join(real, part)
         if real.lower() in _ALIASES:
@@ -51,7 +53,7 @@ def resolve(path: str, read_link: ReadLink) -> Resolved:
             links.append(real)
             if len(links) > _MOST_LINKS:
                 raise KeylessError(f"{path!r} leads into a loop of symbolic links.")
-            real = "/" if target.startswith("/") else parent(real)
+            real = "/" if target.startswith("/") else posixpath.dirname(real)
             pending = target.split("/") + pending
     return Resolved(real, tuple(links))
 
@@ -60,17 +62,8 @@ def join(directory: str, name: str) -> str:
     return f"{directory.rstrip('/')}/{name}"
 
 
-def parent(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
-
-
 def ancestors(paths: Iterable[str]) -> set[str]:
-    found = set()
-    for path in paths:
-        while path != "/":
-            path = parent(path)
-            found.add(path)
-    return found
+    return {str(above) for path in paths for above in PurePosixPath(path).parents}
 
 
 def spellings(paths: Iterable[str]) -> set[str]:

@@ -6,18 +6,18 @@ import plistlib
 import re
 from pathlib import Path
 
-from ..._base import files, roots
+from ..._base import files
 from ..._base.commands import run, wait_until
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
-from .spec import Service
+from .spec import Manager, Service
 
 _DAEMONS = Path("/Library/LaunchDaemons")
 _NO_SUCH_SERVICE = 113
 _STOP_SECONDS = 30
 
 
-class Launchd:
+class Launchd(Manager):
     def definition(self, service: Service) -> Entry:
         job = {
             "Label": _label(service),
@@ -53,9 +53,6 @@ class Launchd:
         self._unload(service)
         for path in (self.definition(service).path, Path(self.log_hint(service))):
             path.unlink(missing_ok=True)
-
-    def log_hint(self, service: Service) -> str:
-        return str(roots.LOGS / f"{service.name}.log")
 
     def _unload(self, service: Service) -> None:
         if _state(service) is None:

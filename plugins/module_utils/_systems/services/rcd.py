@@ -10,12 +10,12 @@ from ..._base import files
 from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
-from .spec import HEADER, Service
+from .spec import HEADER, Manager, Service
 
 _SCRIPTS = Path("/usr/local/etc/rc.d")
 
 
-class Rcd:
+class Rcd(Manager):
     def definition(self, service: Service) -> Entry:
         if service.stop_signal != "TERM":
             raise KeylessError(f"{service.name} needs SIG{service.stop_signal} to stop, and daemon(8) sends SIGTERM.")
@@ -44,9 +44,6 @@ run_rc_command "$1"
 
     def pid(self, service: Service) -> int | None:
         return _holder(_pid_file(service, "pid"))
-
-    def is_enabled(self, service: Service) -> bool:
-        return True
 
     def restart(self, service: Service) -> None:
         self._stop(service)

@@ -44,7 +44,8 @@ class Manager(Protocol):
 
     def pid(self, service: Service) -> int | None: ...
 
-    def is_enabled(self, service: Service) -> bool: ...
+    def is_enabled(self, service: Service) -> bool:
+        return True
 
     def restart(self, service: Service) -> None:
         """Load the definition, enable it, and start the program anew."""
@@ -52,4 +53,5 @@ class Manager(Protocol):
     def remove(self, service: Service) -> None:
         """Stop the program and delete the definition."""
 
-    def log_hint(self, service: Service) -> str: ...
+    def log_hint(self, service: Service) -> str:
+        return str(roots.LOGS / f"{service.name}.log")

@@ -10,7 +10,7 @@ from ..._base.commands import find_program, run, wait_until
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
 from .. import apt
-from .spec import HEADER, Service
+from .spec import HEADER, Manager, Service
 
 _PROGRAMS = roots.CONFIG / "supervisor"
 _CONFIG = roots.CONFIG / "supervisord.conf"
@@ -39,7 +39,7 @@ files={_PROGRAMS}/*.conf
 """
 
 
-class Supervisor:
+class Supervisor(Manager):
     def definition(self, service: Service) -> Entry:
         text = f"""{HEADER}[program:{service.name}]
 command={service.script}
@@ -60,9 +60,6 @@ stdout_logfile_backups=3
     def pid(self, service: Service) -> int | None:
         return _pid(service.name)
 
-    def is_enabled(self, service: Service) -> bool:
-        return True
-
     def restart(self, service: Service) -> None:
         if _pid() is None:
             _start_supervisord()
@@ -81,9 +78,6 @@ stdout_logfile_backups=3
             log.unlink()
         if not any(_PROGRAMS.glob("*.conf")):
             _stop_supervisord()
-
-    def log_hint(self, service: Service) -> str:
-        return str(roots.LOGS / f"{service.name}.log")
 
 
 def _control(*words: str) -> str:

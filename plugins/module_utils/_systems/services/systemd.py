@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ..._base.commands import run
 from ..._base.files import Entry
-from .spec import HEADER, Service
+from .spec import HEADER, Manager, Service
 
 
-class Systemd:
+class Systemd(Manager):
     def definition(self, service: Service) -> Entry:
         after = "".join(f" {name}.service" for name in service.after)
         text = f"""{HEADER}[Unit]
