@@ -30,8 +30,11 @@ def ensure(run: Run) -> None:
     )
     if not is_usable() and run.does(f"set up {DATA}"):
         make_usable()
+    settings = ["listen_addresses=", f"unix_socket_directories={layout.CLUSTER}", f"hba_file={ACCESS_RULES}"]
+    settings += ["port=5432", "timezone=UTC"]
+    command = [str(program("postgres")), "-D", str(DATA), *(f"--{setting}" for setting in settings)]
     description = "The database of the keyless proxy"
-    service = Service(layout.POSTGRES, command(), layout.POSTGRES, description, watch=[ACCESS_RULES], stop_signal="INT")
+    service = Service(layout.POSTGRES, command, layout.POSTGRES, description, watch=[ACCESS_RULES], stop_signal="INT")
     lifecycle.ensure(run, service, {ACCESS_RULES: rules})
 
 
@@ -54,12 +57,6 @@ def program(name: str) -> Path:
         package = f"postgresql{'@' if on_mac else '-'}{written_by}"
         raise KeylessError(f"{DATA} was written by PostgreSQL {written_by}. Install {package}, or run pg_upgrade.")
     return path(written_by) / name
-
-
-def command() -> list[str]:
-    settings = ["listen_addresses=", f"unix_socket_directories={layout.CLUSTER}", f"hba_file={ACCESS_RULES}"]
-    settings += ["port=5432", "timezone=UTC"]
-    return [str(program("postgres")), "-D", str(DATA), *(f"--{setting}" for setting in settings)]
 
 
 def is_usable() -> bool:

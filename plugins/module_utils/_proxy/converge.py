@@ -10,7 +10,7 @@ from .._base.changes import Run
 from .._systems import accounts, software
 from .._systems.services import lifecycle
 from .._systems.services.spec import Service
-from . import cluster, database, health, kept_keys, layout, ollama, release, server
+from . import cluster, database, kept_keys, layout, ollama, release, server
 from .settings import Settings
 
 
@@ -38,8 +38,8 @@ def install(run: Run, settings: Settings, sources: Mapping[str, str]) -> None:
     with _alone(run):
         server.ensure(run, settings, installed, sources)
     if not run.check_mode:
-        health.wait_until_ready(settings)
-        health.warn_of_retirements(run, settings)
+        server.wait_until_ready(settings)
+        server.warn_of_retirements(run, settings)
     with _alone(run):
         release.remove_others(run, installed)
         if not own_cluster:

@@ -25,43 +25,32 @@ def ensure(run: Run, models: Sequence[str]) -> None:
         raise KeylessError(
             "keyless_proxy_ollama installs Ollama on macOS only. Remove it, and install Ollama yourself."
         )
-    stopped = lifecycle.manager().pid(service()) is None
+    command = [str(homebrew.prefix() / "opt/ollama/bin/ollama"), "serve"]
+    environment = {"HOME": str(layout.OLLAMA_HOME), "OLLAMA_HOST": f"127.0.0.1:{PORT}"}
+    service = Service(layout.OLLAMA, command, layout.OLLAMA, "Ollama for the keyless proxy", environment)
+    stopped = lifecycle.manager().pid(service) is None
     if stopped:
-        require_free_port()
+        try:
+            listeners.require_free("127.0.0.1", PORT)
+        except OSError as error:
+            raise KeylessError(
+                f"Another program, probably an Ollama of your own, uses port {PORT}. "
+                "Stop it, or remove keyless_proxy_ollama: the proxy then uses that one."
+            ) from error
     layout.ensure_account(run, layout.OLLAMA)
     layout.write(run, [files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
-    lifecycle.ensure(run, service())
-    if not run.check_mode:
-        wait_until_ready()
+    lifecycle.ensure(run, service)
+    if not run.check_mode and not wait_until(_answers, 60):
+        raise KeylessError(f"Ollama did not start. See {lifecycle.manager().log_hint(service)}.")
     for model in models if run.check_mode and stopped else missing(models):
         if run.does(f"download the model {model}"):
             pull(model)
 
 
-def service() -> Service:
-    command = [str(homebrew.prefix() / "opt/ollama/bin/ollama"), "serve"]
-    environment = {"HOME": str(layout.OLLAMA_HOME), "OLLAMA_HOST": f"127.0.0.1:{PORT}"}
-    return Service(layout.OLLAMA, command, layout.OLLAMA, "Ollama for the keyless proxy", environment)
-
-
-def require_free_port() -> None:
-    try:
-        listeners.require_free("127.0.0.1", PORT)
-    except OSError as error:
-        raise KeylessError(
-            f"Another program, probably an Ollama of your own, uses port {PORT}. "
-            "Stop it, or remove keyless_proxy_ollama: the proxy then uses that one."
-        ) from error
-
-
-def wait_until_ready() -> None:
-    def answers() -> bool:
-        with contextlib.suppress(KeylessError):
-            return bool(_call("/api/version"))
-        return False
-
-    if not wait_until(answers, 60):
-        raise KeylessError(f"Ollama did not start. See {lifecycle.manager().log_hint(service())}.")
+def _answers() -> bool:
+    with contextlib.suppress(KeylessError):
+        return bool(_call("/api/version"))
+    return False
 
 
 def missing(models: Iterable[str]) -> list[str]:
