@@ -20,15 +20,18 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from .._base import system
+from .._base.commands import run
 from .._base.errors import KeylessError
-from . import memory
 from .engines import Engine
 from .request import Limits, size_text
 
 START_SECONDS = 120
+# Seconds between two looks at the memory. Outside Linux, each one starts a process.
+_INTERVAL = 0.02 if system.NAME == "linux" else 0.1
 # What V8 asks for and never touches.
 _DATA_ALLOWANCE = 1 << 30
 # For an engine's own messages before it has started.
@@ -145,7 +148,6 @@ def _running(engine: Engine, limits: Limits, job: bytes) -> Iterator[subprocess.
         try:
             process = subprocess.Popen(
                 engine.argv,
-                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -186,9 +188,7 @@ def _restrict(limits: Limits) -> None:
 
 def _feed(pipe: IO[bytes], job: bytes) -> None:
     with contextlib.suppress(BrokenPipeError), pipe:
-        rest = memoryview(job)
-        while rest:
-            rest = rest[pipe.write(rest) :]
+        pipe.write(job)
 
 
 def _watch(process: subprocess.Popen[bytes], transcript: Transcript, engine: Engine, limits: Limits) -> str | None:
@@ -196,8 +196,8 @@ def _watch(process: subprocess.Popen[bytes], transcript: Transcript, engine: Eng
     streams = [process.stdout] if process.stdout else []
     deadline, next_look = time.monotonic() + START_SECONDS, 0.0
     while streams or process.poll() is None:
-        for stream in select.select(streams, [], [], memory.INTERVAL if streams else 0.002)[0]:
-            chunk, had_started = stream.read(1 << 16), transcript.has_started
+        for stream in select.select(streams, [], [], _INTERVAL if streams else 0.002)[0]:
+            chunk, had_started = os.read(stream.fileno(), 1 << 16), transcript.has_started
             transcript.add(chunk)
             if not chunk:
                 streams = []
@@ -208,7 +208,20 @@ def _watch(process: subprocess.Popen[bytes], transcript: Transcript, engine: Eng
         if time.monotonic() > deadline:
             return "time"
         if not engine.limits_own_memory and time.monotonic() > next_look:
-            if memory.resident(process.pid) > limits.memory:
+            if resident(process.pid) > limits.memory:
                 return "memory"
-            next_look = time.monotonic() + memory.INTERVAL
+            next_look = time.monotonic() + _INTERVAL
     return None
+
+
+def resident(pid: int) -> int:
+    """Bytes, or 0 once it has ended. V8 reserves far more address space than it uses, so no rlimit can say."""
+    if system.NAME != "linux":
+        return int(run(["ps", "-o", "rss=", "-p", str(pid)], check=False).stdout.strip() or 0) << 10
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])
+        # The engine is below bubblewrap.
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident(int(child)) for child in children)

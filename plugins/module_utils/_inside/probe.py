@@ -39,20 +39,17 @@ else net.connect(port, target, end).on("error", end).setTimeout(10000, () => end
 """
 
 
-def connect(host: str, port: int) -> dict[str, Any]:
+def connect(host: str, port: int) -> None:
     socket.create_connection((host, port), _SECONDS).close()
-    return {}
 
 
-def connect_from(source: str, host: str, port: int) -> dict[str, Any]:
+def connect_from(source: str, host: str, port: int) -> None:
     socket.create_connection((host, port), _SECONDS, (source, 0)).close()
-    return {}
 
 
-def datagram(host: str, port: int) -> dict[str, Any]:
+def datagram(host: str, port: int) -> None:
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as sender:
         sender.sendto(b"probe", socket.getaddrinfo(host, port, sender.family, flags=socket.AI_NUMERICHOST)[0][4])
-    return {}
 
 
 def request(host: str, port: int, method: str, target: str, *headers: str) -> dict[str, Any]:
@@ -75,13 +72,12 @@ def _ask(host: str, port: int, method: str, target: str, *headers: str) -> dict[
         return {"status": response.status, "page": response.getheader("X-Squid-Error", "").split(" ")[0], "body": body}
 
 
-def write(path: str) -> dict[str, Any]:
+def write(path: str) -> None:
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
     except IsADirectoryError:
         # Seatbelt can refuse to say what a path is, but the kernel gives this answer before it asks Seatbelt.
         tempfile.TemporaryFile(dir=path).close()
-    return {}
 
 
 def read(path: str) -> dict[str, Any]:
@@ -91,9 +87,8 @@ def read(path: str) -> dict[str, Any]:
     return {"identity": [status.st_dev, status.st_ino]}
 
 
-def unix_socket() -> dict[str, Any]:
+def unix_socket() -> None:
     socket.socket(socket.AF_UNIX).close()
-    return {}
 
 
 def processes() -> dict[str, Any]:
@@ -116,13 +111,12 @@ def mount(path: str) -> dict[str, Any]:
     return {"read_only": bool(os.statvfs(path).f_flag & os.ST_RDONLY)}
 
 
-def allocate(size: int) -> dict[str, Any]:
+def allocate(size: int) -> None:
     """No page is touched, so it costs nothing even where it is granted."""
     mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
-    return {}
 
 
-def reserve(size: int) -> dict[str, Any]:
+def reserve(size: int) -> None:
     """Address space of which a little becomes writable, as JavaScript engines ask for it."""
     import ctypes
 
@@ -131,7 +125,6 @@ def reserve(size: int) -> dict[str, Any]:
     start = libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, ctypes.c_int64(0))
     if start == -1 or libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(1 << 17), mmap.PROT_WRITE) != 0:
         raise OSError(ctypes.get_errno(), "The memory was not granted.")
-    return {}
 
 
 def under_linux(node: str, *words: Any) -> dict[str, Any]:
@@ -175,7 +168,7 @@ def search(*tops: str) -> dict[str, Any]:
     return {"hashes": hashes, "provider_keys": provider_keys, "files": files}
 
 
-_ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {
+_ACTIONS: dict[str, Callable[..., dict[str, Any] | None]] = {
     action.__name__: action
     for action in (
         *(connect, connect_from, datagram, request, write, read, unix_socket),
@@ -186,7 +179,7 @@ _ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {
 
 def attempt(action: str, *arguments: Any) -> dict[str, Any]:
     try:
-        return {"ok": True, **_ACTIONS[action](*arguments)}
+        return {"ok": True, **(_ACTIONS[action](*arguments) or {})}
     except (OSError, http.client.HTTPException) as error:
         return {"ok": False, "error": errno.errorcode.get(getattr(error, "errno", None) or 0, type(error).__name__)}
 

@@ -24,7 +24,7 @@ def _system() -> ctypes.CDLL:
     return library
 
 
-def service(name: str) -> dict[str, Any]:
+def service(name: str) -> None:
     """Looks a Mach service up, and sends it nothing."""
     library, port = _system(), ctypes.c_uint()
     status = library.bootstrap_look_up(
@@ -32,7 +32,6 @@ def service(name: str) -> dict[str, Any]:
     )
     if status != 0:
         raise OSError(_REFUSALS.get(status, errno.EIO), name)
-    return {}
 
 
 def _sysctl(*name: int) -> dict[str, Any]:
@@ -52,39 +51,34 @@ def system_name() -> dict[str, Any]:
     return _sysctl(_CTL_KERN, _KERN_OSTYPE)
 
 
-def signal(pid: int) -> dict[str, Any]:
+def signal(pid: int) -> None:
     """Signal 0 asks for leave and sends nothing. A `pid` of 0 means the probe itself."""
     os.kill(pid or os.getpid(), 0)
-    return {}
 
 
-def listen(port: int) -> dict[str, Any]:
+def listen(port: int) -> None:
     socket.create_server(("127.0.0.1", port)).close()
-    return {}
 
 
-def resolve(name: str) -> dict[str, Any]:
+def resolve(name: str) -> None:
     socket.getaddrinfo(name, None)
-    return {}
 
 
-def connect_unix(path: str) -> dict[str, Any]:
+def connect_unix(path: str) -> None:
     with socket.socket(socket.AF_UNIX) as client:
         client.settimeout(10)
         client.connect(path)
-    return {}
 
 
-def terminal(path: str) -> dict[str, Any]:
+def terminal(path: str) -> None:
     os.close(os.open(path, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK))
-    return {}
 
 
 def account() -> dict[str, Any]:
     return {"ids": [os.getuid(), os.geteuid(), os.getgid(), os.getegid()]}
 
 
-ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {
+ACTIONS: dict[str, Callable[..., dict[str, Any] | None]] = {
     action.__name__: action
     for action in (service, environment_of, system_name, signal, listen, resolve, connect_unix, terminal, account)
 }

@@ -8,7 +8,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base import syste
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli import evaluate
-from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, freebsd_install, memory, supervisor
+from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, freebsd_install, supervisor
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval.request import Limits
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.engines import for_jail_host
 
@@ -63,9 +63,9 @@ def test_an_engine_that_does_not_start_is_not_the_snippets_failure():
 
 
 def test_memory_is_read_alike_from_ps(monkeypatch):
-    from_proc = memory.resident(os.getpid())
+    from_proc = supervisor.resident(os.getpid())
     monkeypatch.setattr(system, "NAME", "macos")
-    assert memory.resident(os.getpid()) == pytest.approx(from_proc, rel=0.5)
+    assert supervisor.resident(os.getpid()) == pytest.approx(from_proc, rel=0.5)
 
 
 def test_on_a_mac_only_the_engines_files_are_granted(monkeypatch):
