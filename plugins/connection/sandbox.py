@@ -56,6 +56,7 @@ all:
 """
 
 import secrets
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -128,12 +129,12 @@ class Connection(ConnectionBase):
     def put_file(self, in_path: str, out_path: str) -> None:
         if not Path(in_path).is_file():
             raise AnsibleFileNotFound(f"There is no file {in_path} to send.")
-        status, _output, stderr = self._run(commands.writing(out_path), Path(in_path).read_bytes())
+        status, _output, stderr = self._run(f"exec /bin/cat >{shlex.quote(out_path)}", Path(in_path).read_bytes())
         if status != 0:
             raise AnsibleError(f"{out_path} could not be written in the sandbox: {commands.quoted(stderr)}")
 
     def fetch_file(self, in_path: str, out_path: str) -> None:
-        status, content, stderr = self._run(commands.reading(in_path))
+        status, content, stderr = self._run(f"exec /bin/cat <{shlex.quote(in_path)}")
         if status != 0:
             raise AnsibleError(f"{in_path} could not be read in the sandbox: {commands.quoted(stderr)}")
         Path(out_path).write_bytes(content)

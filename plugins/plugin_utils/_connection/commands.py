@@ -36,14 +36,6 @@ def _as_root(name: str, inside: list[str]) -> str:
     )
 
 
-def writing(path: str) -> str:
-    return f"exec /bin/cat >{shlex.quote(path)}"
-
-
-def reading(path: str) -> str:
-    return f"exec /bin/cat <{shlex.quote(path)}"
-
-
 def quoted(message: bytes) -> str:
     """The end of a message that may be the sandbox's, without its control characters."""
     return printable(" ".join(message[-2000:].decode(errors="replace").split()), keep="\\")
