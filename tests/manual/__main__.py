@@ -1,6 +1,6 @@
-"""`make docs`: write the reference for roles and modules, and bring the files that pages show up to date."""
+"""`make docs`: write the reference for roles and modules, and bring the files and tables in other pages up to date."""
 
-from . import reference
+from . import backends, reference
 from .pages import DOCS, with_files
 
 generated = reference.pages(reference.modules(), reference.roles())
@@ -12,3 +12,4 @@ for name, text in generated.items():
         file.write(text)
 for page in DOCS.rglob("*.md"):
     page.write_text(with_files(page.read_text()))
+backends.PAGE.write_text(backends.with_table(backends.PAGE.read_text()))

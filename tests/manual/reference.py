@@ -44,7 +44,7 @@ def _paragraphs(text):
     return [re.sub(r"\b(RV|[CEMOV])\(((?:[^)\\]|\\.)*)\)", _markup, " ".join(each.split())) for each in texts]
 
 
-def _table(header, rows):
+def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 
@@ -93,11 +93,11 @@ def _module_page(name, module):
         *_opening(name, f"plugins/modules/{name}.py", doc),
         *_list("Requirements", doc.get("requirements")),
         "## Options",
-        _table(header, _rows(doc["options"])),
+        table(header, _rows(doc["options"])),
         *_list("Notes", [" ".join(modes), *doc.get("notes", [])]),
         "## Examples",
         f"```yaml\n{module['examples'].strip()}\n```",
-        *(["## Return values", _table(header, _rows(module["return"]))] if module["return"] else []),
+        *(["## Return values", table(header, _rows(module["return"]))] if module["return"] else []),
     ]
 
 
@@ -106,13 +106,13 @@ def _role_page(name, spec):
     return [
         *_opening(name, f"roles/{name}/meta/argument_specs.yml", spec),
         "## Variables",
-        _table(["Name", "Meaning"], rows),
+        table(["Name", "Meaning"], rows),
     ]
 
 
 def _index(kind, specs):
     rows = ([f"[`{name}`]({name}.md)", *_paragraphs(spec["short_description"])] for name, spec in specs.items())
-    return [f"## {kind}s", _table([kind, "Purpose"], rows)]
+    return [f"## {kind}s", table([kind, "Purpose"], rows)]
 
 
 def pages(modules, roles):

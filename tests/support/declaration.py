@@ -1,3 +1,8 @@
+import json
+from dataclasses import replace
+
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.host import as_options, received
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import inventory
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.host import read_host
 
 PROXY = {"keyless_proxy_models": [{"name": name, "provider": "echo"} for name in ("claude-sonnet", "claude-haiku")]}
@@ -8,10 +13,17 @@ def host_with(*sandboxes, backends=("srt",), **variables):
     return read_host("laptop", backends, ["laptop"], lambda _host: {"sandboxes": list(sandboxes), **PROXY, **variables})
 
 
+def as_received(name, groups, variables):
+    """With the host as a module gets it from the action."""
+    own = {**variables, "inventory_hostname": name, "groups": groups, "hostvars": {}}
+    read = inventory.for_task(own, lambda value: value)[0]
+    return replace(read, host=received(json.loads(json.dumps(as_options(read.host)))))
+
+
 def declared(defaults=None, backends=("srt",), **fields):
-    host = host_with({"name": "alpha", **fields}, backends=backends, sandbox_defaults=defaults)
-    assert host.problems == []
-    return host.sandboxes[0]
+    read = host_with({"name": "alpha", **fields}, backends=backends, sandbox_defaults=defaults)
+    assert read.problems == []
+    return read.host.sandboxes[0]
 
 
 def problem_with(backends=("srt",), **fields):

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import commands
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import commands, trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille import (
     inside,
+    lifecycle,
     provision,
     templates,
-    tree,
 )
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.mounts import Mount
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.bastille.spec import Jail, TemplateUse
@@ -123,13 +123,13 @@ def test_no_link_in_the_tree_is_followed(tmp_path):
     (root / "file-link").symlink_to(outside / "file")
     (root / "dangling").symlink_to(outside / "new")
     os.mkfifo(root / "pipe")
-    assert tree.read_file(root, "/file") == b"root"
-    assert [tree.read_file(root, path) for path in ("/dir-link/file", "/file-link", "/pipe", "/none")] == [None] * 4
+    assert trees.read_file(root, "/file") == b"root"
+    assert [trees.read_file(root, path) for path in ("/dir-link/file", "/file-link", "/pipe", "/none")] == [None] * 4
     for path in ("/dir-link", "/dir-link/new", "/dangling", "/file-link", "/../outside/new"):
         for is_file in (False, True):
             with pytest.raises(KeylessError):
-                tree.make_mount_point(root, path, is_file=is_file)
+                lifecycle.make_mount_point(root, path, is_file=is_file)
     assert [path.name for path in outside.iterdir()] == ["file"]
-    tree.make_mount_point(root, "/a/b")
-    tree.make_mount_point(root, "/a/c", is_file=True)
+    lifecycle.make_mount_point(root, "/a/b")
+    lifecycle.make_mount_point(root, "/a/c", is_file=True)
     assert ((root / "a/b").is_dir(), (root / "a/c").is_file()) == (True, True)

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._cli import log
+from ansible_collections.keyless.sandbox.plugins.module_utils._cli.verbs import log
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import decisions, store
 
 

@@ -5,36 +5,38 @@ import ipaddress
 import pytest
 import yaml
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid_config import Upstream
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.wanted import Wanted
-from ansible_collections.keyless.sandbox.plugins.module_utils._model.egress import allows
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.egress import Destination
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.host import GateSettings, Upstream
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.read_egress import parse_entry
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Direct, Mount, Sandbox, Workspace
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import explain
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.backend import Grant, declared_grants
 
-SANDBOX = {
-    "name": "alpha",
-    "state": "present",
-    "egress": [["*.example.org", 443], ["forge.test", 22], ["inner.test", 443]],
-    "presets": {"@forge": [["forge.test", 22]]},
-    "workspace": {"src": "/home/me/site", "mode": "clone", "exclude": [".env*", "keys/"]},
-    "mounts": [{"src": "/srv/docs", "dest": "/mnt/docs", "mode": "ro"}],
-}
-GATE = Wanted([SANDBOX], Upstream("mini.test", 4000, True, "", ""), "", 21000, [], [], 1, 1)
+FORGE = Destination("forge.test", 22)
+SANDBOX = Sandbox(
+    name="alpha",
+    egress=(Destination("*.example.org", 443), FORGE, Destination("inner.test", 443)),
+    presets={"@forge": (FORGE,)},
+    workspace=Workspace("/home/me/site", "clone", (".env*", "keys/")),
+    mounts=(Mount("/srv/docs", "/mnt/docs", "ro"),),
+    direct=(Direct("192.0.2.5", 5432, "tcp"),),
+)
+GATE = Wanted((SANDBOX,), Upstream("mini.test", 4000, True, ""), GateSettings("", 21000, (), (), 1, 1))
 GRANTS = [Grant("/usr", False, "the host's programs"), *declared_grants(SANDBOX, "/workspace")]
 
 
 def host(text):
     def resolve(name):
-        assert allows(map(explain.Rule._make, SANDBOX["egress"]), name, port), "an unlisted name was looked up"
+        assert any(each.covers(name, asked.port) for each in SANDBOX.egress), "an unlisted name was looked up"
         return [ipaddress.ip_address("10.0.0.5" if name == "inner.test" else "198.51.100.1")]
 
-    name, port = explain.parse_destination(text)
-    return explain.host(name, port, GATE, "alpha", [["192.0.2.5", 5432, "tcp"]], resolve)
+    asked = explain.parse_destination(text)
+    return explain.host(asked, GATE, SANDBOX, resolve)
 
 
 def path(text, write=False, obstacle=None):
-    return explain.path(text, write, GRANTS, SANDBOX["workspace"], obstacle)
+    return explain.path(text, write, GRANTS, SANDBOX.workspace, obstacle)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,7 @@ def test_the_suggested_line_would_allow_the_host(text):
     answer = host(text)
     [entry] = yaml.safe_load(answer.line)["egress"]
     assert not answer.allowed
-    assert allows(parse_entry(entry), *explain.parse_destination(text))
+    assert any(each.covers(*explain.parse_destination(text)) for each in parse_entry(entry))
 
 
 def test_a_private_address_must_be_listed_too_and_some_ports_never_open():

@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import patch, tree
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.trees import Moving, open_file
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import compare, patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,7 +51,7 @@ def read(top):
 
 
 def export(before, now, everything=False):
-    chosen, notes = patch.select(before, now, tree.compare(before, now, "workspace"), everything)
+    chosen, notes = patch.select(before, now, compare.compare(before, now, "workspace"), everything)
     with tempfile.TemporaryFile() as output:
         patch.write(before, now, chosen, {}, output)
         output.seek(0)
@@ -82,7 +83,7 @@ def test_a_change_that_keeps_size_and_time_is_seen(trees):
         for name, text in {"changed": changed, "same": "ccc"}.items():
             (top / name).write_text(text)
             os.utime(top / name, (1, 1))
-    assert [(each.change, each.path) for each in tree.compare(*trees, "")] == [("modified", "changed")]
+    assert [(each.change, each.path) for each in compare.compare(*trees, "")] == [("modified", "changed")]
 
 
 def test_a_link_in_place_of_a_directory_is_not_followed(trees, tmp_path):
@@ -95,8 +96,8 @@ def test_a_link_in_place_of_a_directory_is_not_followed(trees, tmp_path):
     text = export(before, now)[0]
     assert b"text of src" in text
     assert b"text of private" not in text
-    with pytest.raises(tree.Moving):
-        tree.open_file(now, "src/file")
+    with pytest.raises(Moving):
+        open_file(now, "src/file")
 
 
 def test_what_a_patch_cannot_hold_is_named_and_hides_nothing_else(trees):
@@ -110,7 +111,7 @@ def test_what_a_patch_cannot_hold_is_named_and_hides_nothing_else(trees):
     text, notes = export(before, now)
     assert [line for line in text.splitlines() if line.startswith(b"diff")] == [b"diff --git a/sub/work b/sub/work"]
     assert [note.partition(":")[0] for note in notes] == [
-        f"left out, as a {each}" for each in (tree.TOO_DEEP, "special file")
+        f"left out, as a {each}" for each in (compare.TOO_DEEP, "special file")
     ]
 
 
@@ -145,7 +146,7 @@ def test_tracked_files_come_along_from_nested_repositories_too(trees):
 def test_a_file_that_the_clone_left_out_is_named_and_not_added(trees):
     for name in (".env.example", "env"):
         (trees[1] / name).touch()
-    chosen, [note] = patch.select(*trees, tree.compare(*trees, ""), False, [".env*"])
+    chosen, [note] = patch.select(*trees, compare.compare(*trees, ""), False, [".env*"])
     assert [change.path for change in chosen] == ["env"]
     assert "'.env.example'" in note
 

@@ -20,9 +20,9 @@ sandboxes:
 
 def read(tmp_path, text):
     (tmp_path / "vars.yml").write_bytes(text.encode())
-    host = host_with(**DataLoader().load_from_file(str(tmp_path / "vars.yml")))
-    assert host.problems == []
-    return host.sandboxes
+    found = host_with(**DataLoader().load_from_file(str(tmp_path / "vars.yml")))
+    assert found.problems == []
+    return found.host.sandboxes
 
 
 @pytest.mark.parametrize(
@@ -65,9 +65,9 @@ def test_every_list_and_mapping_may_be_json_text(mark):
         "sandbox_toolchains": {"go": {}},
         "keyless_proxy_models": [{"name": "local", "provider": "ollama", "free": True}],
     }
-    host = host_with(**{name: mark + json.dumps(value) for name, value in variables.items()})
-    assert host.problems == []
-    assert host == host_with(**variables)
+    found = host_with(**{name: mark + json.dumps(value) for name, value in variables.items()})
+    assert found.problems == []
+    assert found == host_with(**variables)
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_every_list_and_mapping_may_be_json_text(mark):
     ],
 )
 def test_a_secret_loses_only_what_its_file_added(name, saved, given):
-    assert declared(secrets={name: saved})["secrets"] == {name: given}
+    assert declared(secrets={name: saved}).secrets == {name: given}

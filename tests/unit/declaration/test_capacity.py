@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._model import fields, read_egress, read_network
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import read_egress, read_network
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.host import MAX_ENTRIES, MAX_ON_A_WORKSTATION
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.jail_host import MAX_JAILS
 
 from tests.support.declaration import host_with
 
@@ -25,9 +27,9 @@ def stopped(count):
 @pytest.mark.parametrize(
     ("limit", "host"),
     [
-        (fields.MAX_ON_A_WORKSTATION, lambda count: host_with(*names(count))),
-        (fields.MAX_JAILS, lambda count: host_with(*names(count), backends=JAIL)),
-        (fields.MAX_ENTRIES, lambda count: host_with(*stopped(count))),
+        (MAX_ON_A_WORKSTATION, lambda count: host_with(*names(count))),
+        (MAX_JAILS, lambda count: host_with(*names(count), backends=JAIL)),
+        (MAX_ENTRIES, lambda count: host_with(*stopped(count))),
         (read_egress.MAX_RULES, lambda count: host_with({"name": "a", "egress": entries(count, "h{}.example:443")})),
         (
             read_network.MAX_DIRECT,
@@ -54,7 +56,7 @@ def chain(length, times):
 
 
 def test_a_preset_that_many_others_include_is_read_once():
-    assert chain(15, times=10).sandboxes[0]["egress"] == [["a.example", 443]]
+    assert chain(15, times=10).host.sandboxes[0].egress == (("a.example", 443),)
 
 
 def test_presets_that_nest_without_measure_are_refused():

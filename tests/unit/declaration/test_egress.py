@@ -1,7 +1,9 @@
 import ipaddress
 
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.records import to_json
 from ansible_collections.keyless.sandbox.plugins.module_utils._model import egress
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.catalog import read_catalog
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -25,7 +27,7 @@ from tests.support.declaration import declared, host_with, problem_with
     ],
 )
 def test_entries(typed, rules):
-    assert declared(egress=typed)["egress"] == rules
+    assert to_json(declared(egress=typed).egress) == rules
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,7 @@ def test_what_is_ambiguous_or_too_wide_is_refused(typed, cause):
 
 
 def test_every_shipped_preset_is_valid_and_a_loop_is_reported():
-    assert all(declared(egress=f"@{name}")["egress"] for name in host_with().catalog.presets)
+    assert all(declared(egress=f"@{name}").egress for name in read_catalog({}, []).presets)
     looped = host_with({"name": "alpha", "egress": "@a"}, sandbox_presets={"a": "@b", "b": "@a"})
     assert "includes itself" in looped.problems[0]
 
@@ -68,17 +70,17 @@ def test_every_shipped_preset_is_valid_and_a_loop_is_reported():
 @settings(derandomize=True, max_examples=500, deadline=None, database=None)
 @given(st.text('ab1.:*/[]@-_#"\\%\n é', max_size=14))
 def test_an_accepted_entry_is_one_plain_word_in_any_config(typed):
-    for host, port in host_with({"name": "alpha", "egress": [typed]}).sandboxes[0]["egress"]:
+    for host, port in host_with({"name": "alpha", "egress": [typed]}).host.sandboxes[0].egress:
         assert set(host.removeprefix("*.")) <= set("abcdefghijklmnopqrstuvwxyz0123456789.:-_")
         assert not host.startswith("-")
         assert 0 < port < 65536
 
 
 def test_a_wildcard_covers_names_below_and_no_others():
-    rules = [egress.Rule("*.example.org", 443)]
+    wildcard = egress.Destination("*.example.org", 443)
     hosts = ("a.example.org", "A.b.Example.org.", "example.org", "badexample.org")
-    assert [egress.allows(rules, host, 443) for host in hosts] == [True, True, False, False]
-    assert not egress.allows(rules, "a.example.org", 80)
+    assert [wildcard.covers(host, 443) for host in hosts] == [True, True, False, False]
+    assert not wildcard.covers("a.example.org", 80)
 
 
 def test_listing_an_internal_address_opens_that_one_alone():

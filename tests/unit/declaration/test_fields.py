@@ -1,8 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.records import to_json
 from ansible_collections.keyless.sandbox.plugins.module_utils._model import fields
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Budget, Workspace
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.host import MAX_ON_A_WORKSTATION
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,9 +11,11 @@ from tests.support.declaration import declared, host_with, problem_with
 
 def test_the_defaults_are_the_closed_ones():
     sandbox = declared()
-    assert [sandbox[field] for field in ("egress", "models", "mounts", "ports", "provider_features")] == [[]] * 5
-    assert sandbox["workspace"] == {"src": None, "mode": "clone", "exclude": [".env*", ".npmrc"]}
-    assert sandbox["budget"] == {"usd": 5.0, "per": "1d"}
+    assert [getattr(sandbox, field) for field in ("egress", "models", "mounts", "ports", "provider_features")] == [
+        ()
+    ] * 5
+    assert sandbox.workspace == Workspace(None, "clone", (".env*", ".npmrc"))
+    assert sandbox.budget == Budget(5.0, "1d")
 
 
 def test_an_empty_value_is_the_same_as_none():
@@ -23,7 +25,7 @@ def test_an_empty_value_is_the_same_as_none():
 
 @pytest.mark.parametrize("typed", ["2G", "2GB", "2 GiB", "2g", " 2048 MB ", "2.0G", "2147483648B"])
 def test_sizes(typed):
-    assert declared(limits={"memory": typed})["limits"]["memory"] == 2 << 30
+    assert declared(limits={"memory": typed}).limits.memory == 2 << 30
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def test_sizes(typed):
     ],
 )
 def test_what_people_type_works(fields, field, expected):
-    assert declared(**fields)[field] == expected
+    assert to_json(declared(**fields))[field] == expected
 
 
 @pytest.mark.parametrize(
@@ -109,31 +111,31 @@ def test_duplicate_names_are_refused():
 
 
 def test_the_gates_capacity_is_checked_beforehand():
-    names = [f"box{number}" for number in range(fields.MAX_ON_A_WORKSTATION)]
+    names = [f"box{number}" for number in range(MAX_ON_A_WORKSTATION)]
     assert host_with(*names, {"name": "spare", "state": "stopped"}).problems == []
     assert "Stop or move some" in host_with(*names, "spare").problems[0]
 
 
 def test_json_text_from_an_ini_inventory_works():
-    assert host_with(sandboxes='[{"name": "alpha", "discard": false}]').sandboxes == [declared()]
+    assert host_with(sandboxes='[{"name": "alpha", "discard": false}]').host.sandboxes == (declared(),)
     assert "not valid JSON" in host_with(sandboxes="[{name: alpha}]").problems[0]
 
 
 def test_defaults_merge_under_each_entry():
     defaults = {"limits": {"memory": "1G", "processes": 50}, "egress": "a.example", "budget": {"usd": 3, "per": "1w"}}
     sandbox = declared(defaults, limits={"memory": "2G"}, egress="b.example:22", budget=7)
-    assert (sandbox["limits"]["memory"], sandbox["limits"]["processes"]) == (2 << 30, 50)
-    assert (sandbox["egress"], sandbox["budget"]) == ([["b.example", 22]], {"usd": 7.0, "per": "1w"})
+    assert (sandbox.limits.memory, sandbox.limits.processes) == (2 << 30, 50)
+    assert (sandbox.egress, sandbox.budget) == ((("b.example", 22),), Budget(7.0, "1w"))
 
 
 def test_an_empty_value_drops_a_default_grant_but_keeps_a_default_limit():
     defaults = {"egress": "a.example", "secrets": {"GH_TOKEN": "x"}, "rpm": 5, "limits": {"memory": "1G"}}
     sandbox = declared(defaults, egress=None, secrets={}, rpm=None, limits={"memory": None})
-    assert (sandbox["egress"], sandbox["secrets"], sandbox["rpm"], sandbox["limits"]["memory"]) == ([], {}, 5, 1 << 30)
-    assert declared(defaults, rpm="unlimited")["rpm"] is None
+    assert (sandbox.egress, sandbox.secrets, sandbox.rpm, sandbox.limits.memory) == ((), {}, 5, 1 << 30)
+    assert declared(defaults, rpm="unlimited").rpm is None
     shared = {"workspace": {"src": "/srv/x", "mode": "rw"}}
     given = ({}, {"workspace": None}, {"workspace": {}})
-    assert [declared(shared, **own)["workspace"]["src"] for own in given] == ["/srv/x", None, None]
+    assert [declared(shared, **own).workspace.src for own in given] == ["/srv/x", None, None]
 
 
 def test_the_proxys_models_are_held_against_budgets_and_secrets():
@@ -153,27 +155,18 @@ def test_a_field_that_the_back_end_cannot_enforce_is_an_error_there(fields):
     assert declared(backends=("jail",), **fields) != declared(backends=("jail",))
 
 
-def test_the_manual_shows_the_codes_table():
-    manual = (Path(__file__).parents[3] / "docs/reference/declaration.md").read_text()
-    rows = re.findall(r"^\| `([a-z_.]+)` \|((?: (?:yes|no) \|){3})", manual, re.MULTILINE)
-    shown = {
-        field: {name for name, cell in zip(fields.BACKENDS, re.findall(r"\w+", cells)) if cell == "yes"}
-        for field, cells in rows
-    }
-    assert shown == {field: set(names) for field, names in fields.ENFORCED_BY.items()}
-
-
 def test_users_add_agents_toolchains_and_presets():
-    host = host_with(
+    read = host_with(
         {"name": "alpha", "agent": "mine", "egress": "@docs"},
         sandbox_presets={"docs": ["@npm", "docs.example:443"]},
         sandbox_toolchains={"go": {"linux": {"packages": "golang"}}},
         sandbox_agents={"mine": {"toolchains": "go", "npm": "@me/agent@1.2.3", "commands": {"mine": "$npm/.bin/mine"}}},
     )
-    assert host.problems == []
-    toolchain, agent = host.catalog.components(host.sandboxes[0], "linux")
-    assert (toolchain["packages"], agent["commands"]) == (["golang"], {"mine": ["$npm/.bin/mine"]})
-    assert len(host.sandboxes[0]["egress"]) == 2
+    assert read.problems == []
+    (sandbox,) = read.host.sandboxes
+    toolchain, agent = sandbox.components
+    assert (toolchain.packages, agent.commands) == (("golang",), {"mine": ("$npm/.bin/mine",)})
+    assert len(sandbox.egress) == 2
     assert "relative file name" in host_with(sandbox_agents={"mine": {"files": {"../x": ""}}}).problems[0]
 
 
@@ -188,7 +181,7 @@ ANYTHING = st.recursive(
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.dictionaries(st.sampled_from(fields.FIELDS), ANYTHING, max_size=4), ANYTHING)
+@given(st.dictionaries(st.sampled_from(list(fields.FIELDS)), ANYTHING, max_size=4), ANYTHING)
 def test_any_input_gives_printable_problems_and_never_a_crash(entry, defaults):
     problems = host_with({"name": "alpha", **entry}, sandbox_defaults=defaults).problems
     assert all(problem.isprintable() for problem in problems)

@@ -2,9 +2,8 @@
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import role_input
 
-from tests.support.declaration import host_with
+from tests.support.declaration import as_received, host_with
 
 BEHIND = {"big": "claude-opus-5", "twin": "claude-opus-5", "my-haiku": "small-1", "small-1": "other", "odd": "@cf/x"}
 PROXY = {"keyless_proxy_models": [{"name": name, "provider": "echo", "model": own} for name, own in BEHIND.items()]}
@@ -18,17 +17,17 @@ SYSTEMS = {
 
 
 def own_names(models, **variables):
-    host = host_with({"name": "alpha", "models": models}, **{**PROXY, **variables})
-    assert host.problems == []
-    return host.sandboxes[0]["own_names"]
+    read = host_with({"name": "alpha", "models": models}, **{**PROXY, **variables})
+    assert read.problems == []
+    return read.host.sandboxes[0].own_names
 
 
 def prepared(system, agent, models):
     group, facts = SYSTEMS[system]
     variables = {"sandboxes": [{"name": "alpha", "agent": agent, "models": models}], "ansible_facts": facts, **PROXY}
-    given = role_input.for_host("box", {"proxy_hosts": ["box"], group: ["box"]}, lambda _host: variables)
-    assert given["problems"] == []
-    return agent_setup.prepare(given["sandboxes"][0], [], PLACES)
+    given = as_received("box", {"proxy_hosts": ["box"], group: ["box"]}, variables)
+    assert given.problems == []
+    return agent_setup.prepare(given.host.sandboxes[0], PLACES)
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

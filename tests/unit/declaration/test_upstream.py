@@ -12,9 +12,9 @@ def laptop(own=(), **proxies):
 
 def test_between_hosts_tls_is_on_unless_waived():
     lan = {"keyless_proxy_listen": "0.0.0.0", "ansible_host": "mini.lan"}
-    upstream = laptop(mini=lan).upstream
-    assert (upstream.address, upstream.tls, upstream.key_url) == ("mini.lan", True, "https://127.0.0.1:4000")
-    assert not laptop(mini={**lan, "keyless_proxy_tls": False}).upstream.tls
+    proxy = laptop(mini=lan).proxy
+    assert (proxy.upstream.address, proxy.upstream.tls, proxy.key_url) == ("mini.lan", True, "https://127.0.0.1:4000")
+    assert not laptop(mini={**lan, "keyless_proxy_tls": False}).host.upstream.tls
 
 
 def test_a_proxy_out_of_reach_or_missing_is_a_problem():
@@ -26,7 +26,7 @@ def test_a_proxy_out_of_reach_or_missing_is_a_problem():
 def test_one_of_several_proxies_must_be_chosen():
     proxies = {"one": {"keyless_proxy_listen": "192.0.2.1"}, "two": {"keyless_proxy_listen": "192.0.2.2"}}
     assert "several proxy_hosts" in laptop(**proxies).problems[0]
-    assert laptop({"gate_proxy_host": "two"}, **proxies).upstream.address == "192.0.2.2"
+    assert laptop({"gate_proxy_host": "two"}, **proxies).host.upstream.address == "192.0.2.2"
 
 
 @pytest.mark.parametrize(
@@ -42,4 +42,4 @@ def test_one_of_several_proxies_must_be_chosen():
 )
 def test_an_existing_litellm(url, waiver, cause):
     host = laptop({"gate_proxy_url": url, "gate_proxy_master_key": "sk-x", "gate_proxy_allow_plaintext": waiver})
-    assert cause in host.problems[0] if cause else (host.problems, host.upstream.key_host) == ([], "localhost")
+    assert cause in host.problems[0] if cause else (host.problems, host.proxy.key_host) == ([], "localhost")

@@ -1,24 +1,20 @@
 """The options, the inventory variable, and replies that a snippet may have forged."""
 
-import argparse
 import os
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import system
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
-from ansible_collections.keyless.sandbox.plugins.module_utils._cli import evaluate
+from ansible_collections.keyless.sandbox.plugins.module_utils._cli import grammar
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, freebsd_install, memory, supervisor
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval.request import Limits
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.engines import for_jail_host
 
 from tests.support.declaration import host_with
 
 
 def options(*words):
-    parser = argparse.ArgumentParser()
-    evaluate.add_arguments(parser)
-    return parser.parse_args(["--engine", "deno", *words])
+    return grammar.parse(["eval", "--engine", "deno", *words])[1]
 
 
 def test_sizes_and_seconds():
@@ -76,7 +72,7 @@ def test_on_a_mac_only_the_engines_files_are_granted(monkeypatch):
 
 
 def test_the_variable_takes_the_engines_of_the_system():
-    assert host_with(sandbox_eval_engines="deno, Pyodide").engines == ["deno", "pyodide"]
+    assert list(host_with(sandbox_eval_engines="deno, Pyodide").host.npm_projects) == ["srt", "deno", "pyodide"]
     assert host_with(sandbox_eval_engines="capsicum", backends=("jail",)).problems == []
     assert "capsicum needs FreeBSD" in host_with(sandbox_eval_engines="capsicum").problems[0]
     assert "Did you mean 'pyodide'" in host_with(sandbox_eval_engines="piodide").problems[0]
@@ -88,7 +84,8 @@ def test_a_jail_host_installs_only_what_is_missing(monkeypatch, tmp_path):
 
     def predicted(*names):
         run = Run(True, pytest.fail)
-        freebsd_install.converge(**for_jail_host(names), run=run)
+        host = host_with(sandbox_eval_engines=names, backends=("jail",)).host
+        freebsd_install.converge(host.packages, host.npm_projects, run)
         return run.changes
 
     assert predicted("capsicum") == []

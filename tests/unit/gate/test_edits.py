@@ -12,9 +12,6 @@ LOADED = {"changed": 100, "written": 99}
         (LOADED, {"changed": 160, "written": 99}, 0, False),
         (LOADED, {"changed": 160, "written": 160}, 300, False),
         (LOADED, {"changed": 900, "written": 99}, 300, False),
-        # The first release stored the change time alone.
-        ({"changed": 100}, LOADED, 300, True),
-        ({"changed": 100}, {"changed": 160, "written": 99}, 300, False),
     ],
 )
 def test_only_a_file_systems_own_late_change_is_no_edit(then, now, settling, untouched):

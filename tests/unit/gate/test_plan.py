@@ -1,7 +1,13 @@
 import itertools
 
-from ansible_collections.keyless.sandbox.plugins.module_utils._gate import converge, ports, revocation, squid, store
-from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid_config import Upstream
+from ansible_collections.keyless.sandbox.plugins.module_utils._gate import (
+    converge,
+    ports,
+    revocation,
+    squid,
+    squid_config,
+    store,
+)
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.wanted import Wanted
 
 from tests.support.declaration import host_with
@@ -27,9 +33,9 @@ uri http://[fd00::1]/big.iso
 
 
 def plan(*sandboxes, before=None, keys=(), **variables):
-    host = host_with(*sandboxes, **variables)
-    assert host.problems == []
-    wanted = Wanted(host.sandboxes, Upstream("127.0.0.1", 4000, False, "", ""), **host.gate)
+    read = host_with(*sandboxes, **variables)
+    assert read.problems == []
+    wanted = Wanted(tuple(read.host.kept), read.host.upstream, read.host.gate)
     fresh = (f"sk-new{number:020}" for number in itertools.count())
     return converge.plan(wanted, before or store.Roster(), dict(keys), fresh.__next__)
 
@@ -61,8 +67,9 @@ def test_a_stopped_sandbox_keeps_its_key_but_has_no_port():
 
 def test_the_diff_of_the_configuration_hides_keys():
     key = store.new_secret()
-    text = plan({"name": "a", "models": "claude-sonnet"}, keys={"a": key}).config.text
-    assert (key in text, key in squid.redacted(text)) == (True, False)
+    planned = plan({"name": "a", "models": "claude-sonnet"}, keys={"a": key})
+    text = planned.config.text
+    assert (key in text, key in squid_config.redacted(text, planned.secrets)) == (True, False)
 
 
 def test_squids_report_is_parsed():

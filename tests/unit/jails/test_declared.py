@@ -1,26 +1,30 @@
 """A jail host's declaration, and the gate that follows from it."""
 
+from dataclasses import astuple, replace
+
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import images
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import converge, revocation, store
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid import Connection
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.wanted import Jails, Wanted
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import role_input
+
+from tests.support.declaration import as_received
 
 BRIDGED = {"mode": "bridged", "address": "192.0.2.9/24"}
 
 
 def read(sandboxes, group="jail_hosts", **variables):
-    return role_input.for_host("hydra", {group: ["hydra"]}, lambda _host: {"sandboxes": sandboxes, **variables})
+    return as_received("hydra", {group: ["hydra"]}, {"sandboxes": sandboxes, **variables})
 
 
 def test_defaults_and_shorthands():
     declared = read(["a", {"name": "b", "network": "Loopback", "direct": "192.0.2.5:53/UDP", "limits": {"disk": "1G"}}])
-    first, second = declared["sandboxes"]
-    assert (first["network"], second["network"]) == ({"mode": "routed"}, {"mode": "loopback"})
-    assert second["direct"] == [["192.0.2.5", 53, "udp"]]
-    assert second["limits"] == {**first["limits"], "disk": 1 << 30}
-    assert all(first["limits"].values())
-    assert "claude-code" in first["image"]["packages"]
+    first, second = declared.host.sandboxes
+    assert (first.network, second.network) == (("routed", "", ""), ("loopback", "", ""))
+    assert second.direct == (("192.0.2.5", 53, "udp"),)
+    assert second.limits == replace(first.limits, disk=1 << 30)
+    assert all(astuple(first.limits))
+    assert "claude-code" in images.of(first, "15.1-RELEASE", declared.host.jails).packages
 
 
 @pytest.mark.parametrize(
@@ -41,35 +45,35 @@ def test_defaults_and_shorthands():
     ],
 )
 def test_refusals(refused, allowed, complaint):
-    assert read([{"name": "a", **allowed}])["problems"] == []
-    [problem] = read([{"name": "a", **refused}])["problems"]
+    assert read([{"name": "a", **allowed}]).problems == []
+    [problem] = read([{"name": "a", **refused}]).problems
     assert complaint in problem
 
 
 @pytest.mark.parametrize("field", [{"network": BRIDGED}, {"ports": {"port": 80, "from": "192.0.2.0/24"}}])
 def test_two_sandboxes_cannot_share_an_address_or_a_port_of_the_host(field):
-    [problem] = read([{"name": "a", **field}, {"name": "b", **field}])["problems"]
+    [problem] = read([{"name": "a", **field}, {"name": "b", **field}]).problems
     assert "belongs to the sandbox 'a'" in problem
 
 
 @pytest.mark.parametrize("field", [{"network": "routed"}, {"direct": "192.0.2.5:5432"}])
 def test_a_workstation_refuses_a_jails_fields(field):
-    [problem] = read([{"name": "a", **field}], "workstations")["problems"]
+    [problem] = read([{"name": "a", **field}], "workstations").problems
     assert "cannot enforce" in problem
 
 
 def gate(count, before=None, egress="example.org"):
     declared = read([{"name": f"s{number}", "egress": egress if number else "example.org"} for number in range(count)])
-    assert declared["problems"] == []
+    assert declared.problems == []
     jails = Jails("10.213.0.1", {f"s{number}": f"10.213.1.{number}" for number in range(count)}, {})
-    wanted = Wanted(declared["sandboxes"], None, **declared["gate"], jails=jails)
+    wanted = Wanted(declared.host.sandboxes, None, declared.host.gate, jails)
     return converge.plan(wanted, before or store.Roster(), {}, store.new_secret)
 
 
 def test_two_hundred_jails_share_one_pair_of_ports():
     listeners = [line.split()[1] for line in gate(200).config.text.splitlines() if line.startswith("http_port")]
     assert listeners == ["127.0.0.1:21000", "10.213.0.1:21002", "10.213.0.1:21003"]
-    assert "room for 200" in read([f"s{number}" for number in range(201)])["problems"][0]
+    assert "room for 200" in read([f"s{number}" for number in range(201)]).problems[0]
 
 
 def test_revocation_goes_by_address():

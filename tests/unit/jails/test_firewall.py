@@ -1,9 +1,10 @@
 """Addresses, pf.conf and the judgement of what pf holds."""
 
+from ipaddress import IPv4Interface
+
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import (
     bootstrap,
-    firewall,
     guard,
     links,
     lockout,
@@ -11,6 +12,8 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail imp
     rules,
 )
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Network, Sandbox
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems import ifconfig
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,11 +31,12 @@ LOOPBACK = {"all", "lo", "lo0", "keyless0"}
 
 
 def sandbox(name, mode="routed", state="present", **network):
-    return {"name": name, "state": state, "network": {"mode": mode, **network}}
+    return Sandbox(name=name, state=state, network=Network(mode, **network))
 
 
 def plan(sandboxes, held=None, network=links.DEFAULT_NETWORK):
-    return links.plan(sandboxes, network, (21002, 21003), held or {}, {"bridge0": ["192.0.2.1"], "re0": []})
+    interfaces = {"bridge0": [IPv4Interface("192.0.2.1/24")], "re0": []}
+    return links.plan(sandboxes, network, (21002, 21003), held or {}, interfaces)
 
 
 def no_files(_path):
@@ -165,10 +169,10 @@ def test_a_firewall_that_cannot_be_read_is_a_lapse(monkeypatch):
 
 
 def test_ifconfig_as_recorded():
-    text = recorded("ifconfig epair31a").stdout
-    assert firewall.parse_addresses(text) == {"epair31a": ["10.20.31.0"]}
-    assert bootstrap.overlapping("10.20.0.0/16", text) == ["10.20.31.0/31 on epair31a"]
-    assert bootstrap.overlapping("10.213.0.0/22", text) == []
+    interfaces = ifconfig.parse(recorded("ifconfig epair31a").stdout)
+    assert interfaces == {"epair31a": [IPv4Interface("10.20.31.0/31")]}
+    assert bootstrap.overlapping("10.20.0.0/16", interfaces) == ["10.20.31.0/31 on epair31a"]
+    assert bootstrap.overlapping("10.213.0.0/22", interfaces) == []
 
 
 def test_only_open_ssh_sessions_are_spared_when_pf_starts():

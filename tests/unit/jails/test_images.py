@@ -13,14 +13,14 @@ LINUX = {"host_bootstrap_linux": True}
 
 def declare(variables=None, **fields):
     declared = read([{"name": "a", **fields}], **variables or {})
-    assert declared["problems"] == []
-    [sandbox] = declared["sandboxes"]
-    return sandbox, images.of(sandbox, "15.1-RELEASE", declared["jails"]["images"])
+    assert declared.problems == []
+    [sandbox] = declared.host.sandboxes
+    return sandbox, images.of(sandbox, "15.1-RELEASE", declared.host.jails)
 
 
 def command(sandbox, titles, name):
     places = store.places("10.213.0.1", (21002, 21003))
-    return agent_setup.prepare(linux.as_installed(sandbox, titles), (), places).files[f"bin/{name}"]
+    return agent_setup.prepare(linux.as_installed(sandbox, titles), places).files[f"bin/{name}"]
 
 
 @pytest.mark.parametrize(("variables", "fields"), [({}, {}), (LINUX, {"builds": "native"})])
@@ -30,7 +30,7 @@ def test_without_linux_builds_an_image_keeps_the_name_that_the_first_release_gav
 
 def test_with_the_linuxulator_a_package_is_tried_first():
     image = declare(LINUX, toolchains=["node", "python", "clojure"])[1]
-    assert {title: choice["native"]["packages"] for title, choice in image.choices.items()} == {
+    assert {title: choice.native.packages for title, choice in image.choices.items()} == {
         "toolchain node": ["node", "npm"],
         "agent claude-code": ["claude-code"],
     }
@@ -40,8 +40,11 @@ def test_with_the_linuxulator_a_package_is_tried_first():
 
 @pytest.mark.parametrize("agent", ["claude-code", "gemini-cli", "codex", "deno"])
 def test_a_linux_build_has_a_workstations_lock(agent):
+    lock = {
+        name: (catalog.DIRECTORY / "npm" / agent / name).read_text() for name in ("package.json", "package-lock.json")
+    }
     [choice] = declare(LINUX, agent=agent, builds="linux")[1].choices.values()
-    assert choice == {"native": None, "linux": {"npm": {agent: catalog.locked_npm_projects()[agent]}}}
+    assert choice == images.Choice(None, {agent: lock})
 
 
 def test_node_is_the_workstations_release():
@@ -59,9 +62,9 @@ def test_each_command_leads_to_the_build_that_the_jail_has():
 
 
 def test_linux_builds_need_the_hosts_consent():
-    [problem] = read([{"name": "a", "builds": "linux"}])["problems"]
+    [problem] = read([{"name": "a", "builds": "linux"}]).problems
     assert "host_bootstrap_linux: true" in problem
-    [problem] = read([{"name": "a", "builds": "linux"}], "workstations")["problems"]
+    [problem] = read([{"name": "a", "builds": "linux"}], "workstations").problems
     assert "cannot enforce" in problem
 
 
@@ -78,11 +81,11 @@ def test_a_spoilt_receipt_means_no_linux(tmp_path, text):
 def test_one_sandbox_cannot_fail_an_image_that_it_shares():
     tight = declare(limits={"memory": "64M"}, env={"PATH": "/nowhere"})[0]
     trial = image_build.trial_sandbox([tight, declare(toolchains=["python"])[0]])
-    assert (trial["limits"]["memory"], trial["env"]) == (4 << 30, {})
-    assert {each["title"] for each in trial["components"]} == {"agent claude-code", "toolchain python"}
+    assert (trial.limits.memory, trial.env) == (4 << 30, {})
+    assert {each.title for each in trial.components} == {"agent claude-code", "toolchain python"}
 
 
 def test_a_check_keeps_its_arguments():
-    node, claude = declare(toolchains=["node"])[0]["components"]
-    assert node["checks"] == {"node": ["-e", "new WebAssembly.Memory({initial: 1})"], "npm": ["--version"]}
-    assert claude["checks"] == {"claude": ["--version"]}
+    node, claude = declare(toolchains=["node"])[0].components
+    assert node.checks == {"node": ("-e", "new WebAssembly.Memory({initial: 1})"), "npm": ("--version",)}
+    assert claude.checks == {"claude": ("--version",)}

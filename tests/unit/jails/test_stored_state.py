@@ -19,13 +19,21 @@ LAUNCH = {
     "root": "/usr/local/bastille/jails/alpha/root",
     "uid": 720003,
     "gid": 720003,
-    "limits": {"maxproc": 512},
+    "limits": {"maxproc": 512, "memoryuse": 4 << 30, "openfiles": 16384},
     "read_only": ["/opt/keyless/config"],
     "guarded": [],
     "models": ["echo"],
     "env": {"TMPDIR": "/tmp"},
     "secrets": {"GIT_TOKEN": "token-for-tests"},
-    "declared": {"workspace": {"src": None, "mode": "clone", "exclude": []}},
+    "declared": {
+        "name": "alpha",
+        "workspace": {"src": None, "mode": "clone", "exclude": []},
+        "mounts": [{"src": "/srv/docs", "dest": "/mnt/docs", "mode": "ro"}],
+        "limits": {"memory": 4 << 30, "processes": 512, "open_files": 16384, "disk": 20 << 30},
+        "direct": [["192.0.2.5", 5432, "tcp"]],
+        "env": {},
+        "git": {"name": "alpha (agent)", "email": "alpha@keyless.invalid"},
+    },
 }
 
 
@@ -38,9 +46,9 @@ def test_the_addresses(monkeypatch, tmp_path):
 
 
 def test_the_launch_settings(monkeypatch, tmp_path):
-    monkeypatch.setattr(store, "CONFIG", tmp_path)
+    monkeypatch.setattr(store.SETTINGS, "root", tmp_path)
     (tmp_path / "alpha").mkdir()
     (tmp_path / "alpha/launch.json").write_text(json.dumps(LAUNCH))
-    launch = store.load_launch("alpha")
+    launch = store.SETTINGS.load("alpha")
     assert json.loads(launch.entry().text) == LAUNCH
     assert "token-for-tests" not in repr(launch)

@@ -1,5 +1,7 @@
 import pytest
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import inventory, role_input
+from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import inventory
+
+from tests.support.declaration import as_received
 
 GROUPS = {"workstations": ["mini"], "proxy_hosts": ["mini"]}
 FACTS = {
@@ -19,7 +21,7 @@ def problems(*sandboxes, system="mac", **variables):
 
 
 def for_roles(*sandboxes, system="mac", **variables):
-    return role_input.for_host("mini", GROUPS, lambda _name: host(system, list(sandboxes), variables))
+    return as_received("mini", GROUPS, host(system, list(sandboxes), variables))
 
 
 @pytest.mark.parametrize("system", ["mac", "not yet known"])
@@ -66,7 +68,7 @@ def test_tls_trust_is_off_unless_asked_for(backend):
     def granted(*fields, **variables):
         sandboxes = [{"name": f"s{number}", **one} for number, one in enumerate(fields)]
         result = for_roles(*sandboxes, workstation_sandbox_backend=backend, **variables)
-        return [sandbox["tls_trust"] for sandbox in result["sandboxes"]]
+        return [sandbox.tls_trust for sandbox in result.host.sandboxes]
 
     assert granted({}, {"tls_trust": "yes"}) == [False, True]
     by_default = {"sandbox_defaults": {"tls_trust": True}}
@@ -91,12 +93,12 @@ def test_srt_takes_no_ports():
 
 @pytest.mark.parametrize(
     ("system", "chosen", "backend", "tools"),
-    [("mac", None, "seatbelt", []), ("mac", "SRT", "srt", ["tools/srt"]), ("linux", "", "srt", ["tools/srt"])],
+    [("mac", None, "seatbelt", []), ("mac", "SRT", "srt", ["srt"]), ("linux", "", "srt", ["srt"])],
 )
 def test_the_back_end(system, chosen, backend, tools):
     result = for_roles({"name": "a", "agent": "shell"}, system=system, workstation_sandbox_backend=chosen)
-    assert (result["sandboxes"][0]["backend"], list(result["npm_projects"])) == (backend, tools)
-    assert ("bubblewrap" in result["packages"]) is (system == "linux")
+    assert (result.host.backend, list(result.host.npm_projects)) == (backend, tools)
+    assert ("bubblewrap" in result.host.packages) is (system == "linux")
 
 
 @pytest.mark.parametrize("variables", [{"workstation_sandbox_backend": "seatbelt"}, {"keyless_proxy_ollama": "yes"}])
@@ -118,8 +120,8 @@ def test_an_intel_mac_is_a_workstation_but_no_proxy_host():
 @pytest.mark.parametrize("agent", ["claude-code", "gemini-cli", "codex", "deno"])
 def test_each_agent_has_the_same_commands_on_both_systems(agent):
     def commands(system):
-        (sandbox,) = for_roles({"name": "a", "agent": agent, "toolchains": "node"}, system=system)["sandboxes"]
-        return [name for component in sandbox["components"] for name in component["commands"]]
+        (sandbox,) = for_roles({"name": "a", "agent": agent, "toolchains": "node"}, system=system).host.sandboxes
+        return [name for component in sandbox.components for name in component.commands]
 
     assert commands("mac") == commands("linux") != []
 
@@ -133,7 +135,7 @@ def test_claude_codes_settings_come_from_a_sandbox(system):
         "mounts": "/srv/docs",
     }
     listed = [{"sandbox": "a", "user": "me"}, {"scope": "managed", "state": "absent"}]
-    mine, managed = for_roles(sandbox, system=system, workstation_sandbox_claude_code=listed)["claude_code"]
+    mine, managed = for_roles(sandbox, system=system, workstation_sandbox_claude_code=listed).claude_code
     assert mine["hosts"] == ["*.example.org:443", "[2001:db8::1]:22"]
     assert (mine["user"], mine["allow_write"], mine["deny_write"]) == ("me", ["/srv/site"], ["/srv/docs"])
     assert managed == {"scope": "managed", "state": "absent"}

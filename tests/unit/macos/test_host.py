@@ -7,13 +7,20 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import confinement, planning
-from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation.store import Bind, Mac
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import confinement, provisioner
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import store
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation.store import Bind, Launch, Mac
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import apfs, trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._gate import store as gate_store
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Confinement
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.plan import loses_something
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.macos import homebrew
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.seatbelt import install
 
+from tests.support.declaration import host_with
 from tests.support.sbpl import Profile
 
 
@@ -75,44 +82,69 @@ def test_a_file_is_copied_only_where_cloning_is_not_offered(tmp_path, monkeypatc
     (source / "file").write_text("text")
     if number == errno.ENOSPC:
         with pytest.raises(OSError, match="No space"):
-            trees.copy(str(source), target, [])
+            trees.copy(str(source), target)
     else:
-        trees.copy(str(source), target, [])
+        trees.copy(str(source), target)
         assert (target / "file").read_text() == "text"
 
 
 def test_a_mount_below_a_closed_directory_needs_its_owner(tmp_path):
     tmp_path.chmod(0o750)
     binds = [Bind(f"{tmp_path}/docs", f"{tmp_path}/docs", writable=False, shared=True)]
-    planning._require_reachable(binds, os.getuid())
+    provisioner._require_reachable(binds, os.getuid())
     with pytest.raises(KeylessError, match="cannot pass through"):
-        planning._require_reachable(binds, os.getuid() + 1)
+        provisioner._require_reachable(binds, os.getuid() + 1)
 
 
-def test_running_sessions_survive_a_new_port_but_not_a_withdrawn_one():
-    def mac(*ports, gate=21002):
-        return Mac("seatbelt", [gate, gate + 1], list(ports), "/workspace", "/tools")
+@pytest.fixture
+def ends_sessions(prefixes, monkeypatch, tmp_path):
+    """Whether a run with the second declaration ends what began under the first."""
+    prefixes("arm64")
+    monkeypatch.setattr(provisioner, "_developer_tools", lambda: "/tools")
+    monkeypatch.setattr(gate_store, "load_roster", gate_store.Roster)
+    monkeypatch.setattr(store, "WORK", tmp_path / "work")
+    monkeypatch.setattr(store.SETTINGS, "root", tmp_path)
+    (tmp_path / "site").mkdir()
 
-    assert mac(3000, 3001).covers(mac(3000))
-    assert not mac(3001).covers(mac(3000))
-    assert not mac(3000, gate=22002).covers(mac(3000))
-    before = SimpleNamespace(mac=mac(3000))
-    same = {"backend": "seatbelt", "ports": [{"port": 3000}], "tls_trust": False}
-    assert planning.withdraws({**same, "ports": []}, before)
-    assert planning.withdraws({**same, "backend": "srt"}, before)
-    assert not planning.withdraws(same, before)
+    def planned(fields, **variables):
+        read = host_with({"name": "site", **fields}, backends=("seatbelt",), **variables)
+        assert read.problems == []
+        site, (sandbox,) = provisioner.SeatbeltProvisioner(read.host, Run(True, pytest.fail)), read.host.sandboxes
+        found = sources.survey([sandbox])
+        return sandbox, site.withdraws(sandbox, found), site.settings(sandbox, found, (900, 900))
+
+    def compare(before, now, **variables):
+        (tmp_path / "site/launch.json").write_text(planned(before)[2].launch.entry().text)
+        sandbox, withdraws, fit = planned(now, **variables)
+        return loses_something(store.SETTINGS.find("site").sandbox, sandbox) or withdraws or fit.needs_halt
+
+    return compare
+
+
+def test_running_sessions_survive_a_new_port_but_not_a_withdrawn_one(ends_sessions):
+    same = {"ports": 3000}
+    assert not ends_sessions(same, same)
+    assert not ends_sessions(same, {"ports": [3000, 3001]})
+    assert ends_sessions(same, {"ports": 3001})
+    assert ends_sessions(same, {})
+    assert ends_sessions(same, same, gate_base_port=22000)
+    assert ends_sessions({}, {}, workstation_sandbox_backend="srt")
 
 
 @pytest.mark.parametrize("had", [False, True])
 @pytest.mark.parametrize("has", [False, True])
-def test_only_the_loss_of_tls_trust_is_a_withdrawal(had, has):
-    before = SimpleNamespace(mac=Mac("seatbelt", [21002, 21003], [], "/workspace", "/tools", had))
-    assert planning.withdraws({"backend": "seatbelt", "ports": [], "tls_trust": has}, before) is (had and not has)
+def test_only_the_loss_of_tls_trust_is_a_withdrawal(ends_sessions, had, has):
+    assert ends_sessions({"tls_trust": had}, {"tls_trust": has}) is (had and not has)
+
+
+def launch_on(backend, **fields):
+    mac = Mac(backend, (21002, 21003), "/workspace", "/tools")
+    return Launch(Confinement("site", **fields), (900, 900), (), {}, (), {}, mac), mac
 
 
 @pytest.mark.parametrize(("stored", "is_open"), [({}, False), ({"tls_trust": True}, True)])
 def test_tls_trust_opens_the_trust_service_but_not_the_keychain(stored, is_open):
-    launch, mac = SimpleNamespace(name="site", binds=[]), Mac("seatbelt", [21002, 21003], [], "/w", "/tools", **stored)
+    launch, mac = launch_on("seatbelt", **stored)
     path = Path("/profile.sb")
     profile = Profile(install.prepare({path: confinement.seatbelt_policy(launch, mac)}).profiles[path].text)
     assert profile.allows("mach-lookup", name="com.apple.trustd.agent") is is_open
@@ -121,7 +153,7 @@ def test_tls_trust_opens_the_trust_service_but_not_the_keychain(stored, is_open)
 
 
 def test_srt_may_write_the_sandboxs_temporary_directory_but_not_its_own():
-    launch, mac = SimpleNamespace(name="site", binds=[]), Mac("srt", [21002, 21003], [], "/workspace", "/tools")
+    launch, mac = launch_on("srt")
     rules = confinement.srt_settings(launch, mac)["filesystem"]
     assert rules["allowWrite"] == [os.path.realpath(confinement.temporary("site"))]
     assert "/private/tmp/claude" in rules["denyWrite"]
@@ -129,6 +161,6 @@ def test_srt_may_write_the_sandboxs_temporary_directory_but_not_its_own():
 
 @pytest.mark.parametrize("place", ["SDKs/MacOSX.sdk", "Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk"])
 def test_the_compiler_is_told_of_the_sdk_that_is_there(tmp_path, place):
-    assert planning._sdk(str(tmp_path)) == {}
+    assert provisioner._sdk(str(tmp_path)) == {}
     (tmp_path / place).mkdir(parents=True)
-    assert planning._sdk(str(tmp_path)) == {"SDKROOT": str(tmp_path / place)}
+    assert provisioner._sdk(str(tmp_path)) == {"SDKROOT": str(tmp_path / place)}

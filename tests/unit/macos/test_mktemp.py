@@ -3,11 +3,11 @@
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import planning
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import provisioner
 
 
 def passed_on(*words):
-    script = planning._MKTEMP.replace("/usr/bin/mktemp", "printf '%s\\n'")
+    script = provisioner._MKTEMP.replace("/usr/bin/mktemp", "printf '%s\\n'")
     command = ["/bin/sh", "-c", script, "mktemp", *words]
     environment = {"TMPDIR": "/own tmp/", "PATH": "/usr/bin:/bin"}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout.splitlines()

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import guard, links, pfconf
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Network, Sandbox
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inventory import inventory_problems
 
 from tests.manual.pages import CHECKOUT, DOCS, commands
@@ -58,6 +59,6 @@ def test_the_hand_made_pf_conf_becomes_the_one_shown_and_suits_routed_jails_only
     before, after = ((DOCS / "examples/hand-made" / name).read_text() for name in ("pf.conf", "pf.conf.after"))
     assert pfconf.with_hooks(before, {}.get) == after
     for mode, lines in (("routed", []), ("loopback", ["pf.conf, line 3"])):
-        plan = links.plan([{"name": "a", "state": "present", "network": {"mode": mode}}], "10.0.0.0/24", (1, 2), {}, {})
+        plan = links.plan([Sandbox(name="a", network=Network(mode))], "10.0.0.0/24", (1, 2), {}, {})
         found = pfconf.bypasses(before, {}.get, "pf.conf", guard.exposed_interfaces(plan.links["a"]))
         assert [problem.partition(":")[0] for problem in found] == lines

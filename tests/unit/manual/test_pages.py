@@ -9,7 +9,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.fields import FIELDS
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inventory import inventory_problems
 
-from tests.manual import reference
+from tests.manual import backends, reference
 from tests.manual.pages import CHECKOUT, DOCS, blocks, with_files
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("roles/*/README.md")), *sorted(DOCS.rglob("*.md"))]
@@ -28,6 +28,13 @@ def prose(page):
 def test_the_reference_is_current(modules):
     written = {page.name: page.read_text() for page in reference.written()}
     assert written == reference.pages(modules, reference.roles()), "Run `make docs`."
+
+
+def test_the_table_of_fields_and_back_ends_is_current():
+    text = backends.PAGE.read_text()
+    assert text == backends.with_table(text), "Run `make docs`."
+    assert backends.with_table(text.replace("| `direct` | no | yes | no |\n", "| `gone` | yes | yes | yes |\n")) == text
+    assert backends.PAGE not in reference.written()
 
 
 @each_page

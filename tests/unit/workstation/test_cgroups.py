@@ -1,8 +1,9 @@
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.srt import cgroups
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Limits
 
-LIMITS = {"memory": 1 << 30, "processes": 60}
+LIMITS = Limits(memory=1 << 30, processes=60)
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def test_limits_that_the_kernel_does_not_show_stop_the_start(host, kind):
     host(kind)
     with pytest.raises(KeylessError, match=r"cannot be put in force .*pids\.max"):
         cgroups.prepare("a", LIMITS)
-    assert cgroups.prepare("a", dict.fromkeys(LIMITS)) == cgroups.Entrance()
+    assert cgroups.prepare("a", Limits()) == cgroups.Entrance()
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
+import functools
 import os
 from pathlib import PurePosixPath
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import exclusions
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import clone
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.work import FORMAT, Origin, Work
 
 
 @pytest.mark.parametrize(
@@ -21,19 +24,22 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import cl
     ],
 )
 def test_exclusions_read_like_gitignore(pattern, excluded, kept):
-    assert trees.is_excluded(PurePosixPath(excluded), False, [pattern])
-    assert not trees.is_excluded(PurePosixPath(kept), False, [pattern])
+    assert exclusions.is_excluded(PurePosixPath(excluded), False, [pattern])
+    assert not exclusions.is_excluded(PurePosixPath(kept), False, [pattern])
 
 
 @pytest.mark.parametrize("system", ["macos", "linux"])
 @pytest.mark.parametrize(("pattern", "name"), [(".env*", ".ENV"), ("Secrets", "secrets"), ("cl\u00e9s", "cle\u0301s")])
 def test_only_a_mac_takes_another_spelling_for_the_same_name(monkeypatch, system, pattern, name):
-    monkeypatch.setattr(trees.system, "NAME", system)
-    assert trees.is_excluded(PurePosixPath(name), False, [pattern]) == (system == "macos")
+    monkeypatch.setattr(exclusions.system, "NAME", system)
+    assert exclusions.is_excluded(PurePosixPath(name), False, [pattern]) == (system == "macos")
 
 
 def test_a_trailing_slash_means_a_directory():
-    assert [trees.is_excluded(PurePosixPath("a/build"), kind, ["build/"]) for kind in (True, False)] == [True, False]
+    assert [exclusions.is_excluded(PurePosixPath("a/build"), kind, ["build/"]) for kind in (True, False)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,8 +75,8 @@ def source(tmp_path):
 
 def test_a_copy_keeps_links_as_links_and_drops_special_files_and_setuid(source):
     copy = source.with_name("copy")
-    assert trees.copy(str(source), copy, [".env*"]) == [".env"]
-    assert [name for name, _status in trees.entries(copy)] == ["bin", "link", "bin/run"]
+    assert trees.copy(str(source), copy, functools.partial(exclusions.is_excluded, patterns=[".env*"])) == [".env"]
+    assert [node.path for node in trees.walk(copy)] == ["bin", "link", "bin/run"]
     assert (os.readlink(copy / "link"), (copy / "bin/run").stat().st_mode & 0o7777) == ("../outside", 0o755)
 
 
@@ -99,7 +105,13 @@ def test_a_fingerprint_sees_changes_but_not_reading(source, change):
 
 
 def test_a_home_counts_as_unchanged_while_it_holds_only_its_seeds(tmp_path):
-    (tmp_path / "seed").write_text("one")
-    assert trees.holds_only(tmp_path, {"seed": "one", "unused": ""})
-    assert not trees.holds_only(tmp_path, {"seed": "two"})
-    assert not trees.holds_only(tmp_path, {})
+    def is_changed(seeds):
+        work = Work(tmp_path, "home", tmp_path / "workspace", tmp_path / "origin.json")
+        work.record.write_text(FORMAT.text(Origin(home_files=seeds)))
+        return work.home_changed()
+
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/seed").write_text("one")
+    assert not is_changed({"seed": "one", "unused": ""})
+    assert is_changed({"seed": "two"})
+    assert is_changed({})

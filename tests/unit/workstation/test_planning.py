@@ -1,24 +1,31 @@
-import dataclasses
+import json
 import subprocess
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import planning
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import files
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.srt.backend import Srt
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import store
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import state
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Author, Confinement
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup, sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.lifecycle import Lifecycle
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.plan import loses_something
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services.spec import Service
-from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration import role_input
 
-from tests.support.declaration import PROXY
+from tests.support.declaration import declared, host_with
 
 AWKWARD = "a b'c\"d$(id)`id`\\ %n ; #é"
 
 
+def fit(**fields):
+    sandbox, site = declared(**fields), Srt().provisioner(host_with().host, Run(True, pytest.fail))
+    return site.settings(sandbox, sources.survey([sandbox]), (900, 900))
+
+
 def launch(**fields):
-    variables = {"sandboxes": [{"name": "alpha", **fields}], **PROXY}
-    given = role_input.for_host("laptop", {"proxy_hosts": ["laptop"]}, lambda _host: variables)
-    (sandbox,) = given["sandboxes"]
-    return planning.wanted(sandbox, given["secrets"]["alpha"], sources.survey([sandbox]), (900, 900)).launch
+    """As the next run finds it."""
+    return store.FORMAT.parse(fit(**fields).launch.entry().text, "launch.json")
 
 
 def test_claude_codes_families_map_to_allowed_models():
@@ -39,17 +46,20 @@ def test_claude_codes_families_map_to_allowed_models():
     ],
 )
 def test_sessions_end_when_something_is_withdrawn_and_not_when_it_is_granted(less, more):
-    assert planning.takes_something_away(launch(**more), launch(**less))
-    assert not planning.takes_something_away(launch(**less), launch(**more))
+    assert loses_something(launch(**more).sandbox, declared(**less))
+    assert not loses_something(launch(**less).sandbox, declared(**more))
 
 
-def test_a_diff_names_secrets_without_their_values():
-    assert "hunter2" not in str(launch(secrets={"GH_TOKEN": "hunter2"}).summary())
-    assert launch(secrets={"GH_TOKEN": "hunter2"}).summary()["secrets"] == ["GH_TOKEN"]
+def test_a_diff_names_secrets_without_their_values(monkeypatch, tmp_path):
+    monkeypatch.setattr(store, "CONFIG", tmp_path)
+    diffs = Lifecycle(Srt(), host_with().host, Run(True, pytest.fail))._diffs(fit(secrets={"GH_TOKEN": "hunter2"}))
+    assert "hunter2" not in str(diffs)
+    assert json.loads(diffs[0]["after"])["secrets"] == ["GH_TOKEN"]
 
 
 def test_git_reads_the_author_as_typed_and_offers_a_token_to_its_forge_only(tmp_path):
-    (tmp_path / "config").write_text(agent_setup.gitconfig({"name": AWKWARD, "email": "a@b"}, ["GH_TOKEN"]))
+    sandbox = Confinement(git=Author(AWKWARD, "a@b"), secrets={"GH_TOKEN": "another"})
+    (tmp_path / "config").write_text(agent_setup.gitconfig(sandbox))
     env = {"GIT_CONFIG_SYSTEM": str(tmp_path / "config"), "GH_TOKEN": AWKWARD, "GIT_TERMINAL_PROMPT": "0"}
 
     def git(*words, stdin=""):
@@ -67,9 +77,9 @@ def test_a_services_words_stay_text():
     assert subprocess.check_output(["sh", "-c", service.script_entry().text], text=True) == f"{AWKWARD}|{AWKWARD}"
 
 
-def test_stored_state_of_another_format_is_refused(tmp_path):
-    state = dataclasses.asdict(launch())
-    (tmp_path / "state").write_text(files.dump_state(state, 1))
-    assert files.load_state(tmp_path / "state", 1) == state
-    with pytest.raises(KeylessError, match="has format 1"):
-        files.load_state(tmp_path / "state", 2)
+def test_stored_state_of_a_newer_format_is_refused(tmp_path):
+    path, first, second = tmp_path / "state", state.Format(dict, dict), state.Format(dict, dict, dict)
+    path.write_text(second.text({"name": "alpha"}))
+    assert second.load(path) == {"name": "alpha"}
+    with pytest.raises(KeylessError, match="has format 2"):
+        first.load(path)

@@ -49,7 +49,7 @@ def test_a_clone_warns_of_secrets_that_came_along(top):
     """
     subprocess.run(["sh", "-ec", script], cwd=top / "project", check=True)
     sandbox = declared(workspace={"src": str(top / "project"), "exclude": ".env"})
-    in_history, copied = clone.fill(top / "private", str(top / "project"), sandbox, {}, (0, 0))
+    in_history, copied = clone.fill(top / "private", str(top / "project"), sandbox, (0, 0))
     assert in_history.endswith("excluded files: ['.env']")
     assert copied.endswith("were copied: ['.npmrc']")
 
