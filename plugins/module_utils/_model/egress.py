@@ -50,6 +50,10 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
+def is_this_host(address: Address) -> bool:
+    return any(address in network for network in THIS_HOST)
+
+
 def is_internal(address: Address) -> bool:
     return any(address in network for network in INTERNAL)
 

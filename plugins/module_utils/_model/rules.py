@@ -57,7 +57,8 @@ class Reserved(NamedTuple):
     proxy: Destination | None = None
 
     def owner(self, host: str, port: int) -> str | None:
-        is_here = egress.is_loopback(host) or host == self.gate_address
+        host, address = host.lower().rstrip("."), egress.as_address(host)
+        is_here = host in ("localhost", self.gate_address) or bool(address and egress.is_this_host(address))
         if is_here and self.base_port <= port < self.base_port + PORT_SPAN:
             return "gate"
         if self.proxy and port == self.proxy.port:

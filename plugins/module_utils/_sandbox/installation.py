@@ -54,10 +54,11 @@ def install(library: Mapping[str, str], python: str, run: Run) -> bool:
         link.symlink_to(digest)
         os.replace(link, CURRENT)
         files.write(command)
-        # The first release had its one copy under the name keyless.
-        kept = (CURRENT.name, digest, previous.name if previous.name != CURRENT.name else "keyless")
-        for older in (path for path in LIBRARY.iterdir() if path.name not in kept):
-            files.remove(older)
+        if previous.name != digest:
+            # The first release had its one copy under the name keyless.
+            kept = (CURRENT.name, digest, previous.name if previous.name != CURRENT.name else "keyless")
+            for older in (path for path in LIBRARY.iterdir() if path.name not in kept):
+                files.remove(older)
     return is_due
 
 

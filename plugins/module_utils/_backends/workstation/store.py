@@ -54,7 +54,7 @@ def _encode(one: Launch) -> Json:
         "binds": [pick(bind, "source", "dest", "writable", "shared") for bind in one.binds],
         "limits": pick(one.sandbox.limits, "memory", "processes", "open_files"),
         "home_files": one.home_files,
-        "mac": mac and {**mac, "ports": one.ports, **({"tls_trust": True} if one.sandbox.tls_trust else {})},
+        "mac": mac and {**mac, "ports": one.ports, "tls_trust": one.sandbox.tls_trust},
     }
 
 
