@@ -8,7 +8,5 @@ plugin_routing:
   modules:
     _gate:
       action_plugin: keyless.sandbox._sandboxes
-    _jail_firewall:
-      action_plugin: keyless.sandbox._sandboxes
     _jail_host:
       action_plugin: keyless.sandbox._sandboxes

@@ -80,15 +80,12 @@ def work(module: AnsibleModule) -> dict[str, Any]:
         squid.install(run)
     with files.locked(converge.LOCK, unless=module.check_mode):
         if state == "absent":
-            return converge.remove(module.check_mode)
+            converge.remove(run)
+            return run.result()
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
         jails = addresses.callers(host, module.check_mode) if host.jails else None
-        result = converge.converge(Wanted(tuple(host.kept), upstream, host.gate, jails), module.check_mode, module.warn)
-    return {
-        **result,
-        "changed": result["changed"] or bool(run.changes),
-        "diff": [*run.result()["diff"], *result["diff"]],
-    }
+        renewed = converge.converge(Wanted(tuple(host.kept), upstream, host.gate, jails), run)
+    return {**run.result(), "renewed": renewed}
 
 
 def main() -> None:

@@ -11,18 +11,25 @@ extends_documentation_fragment:
   - keyless.sandbox._attributes.internal
 short_description: Prepare a FreeBSD host for jails
 description:
-  - Sets up packages, Bastille on ZFS, the release, kernel modules, an interface, devfs rules and resource accounting.
+  - The system is packages, Bastille on ZFS, the release, kernel modules, an interface, devfs rules and accounting.
+  - The firewall gives each sandbox an address and a pf anchor. A running jail that loses either is stopped first.
 options:
-  state:
-    description: With V(absent), the interface and the devfs rules are removed.
+  part:
+    description: What to set up or remove.
     type: str
-    choices: [present, absent]
+    choices: [system, firewall]
+    required: true
+  state:
+    description: V(confirmed) keeps the host's default-deny rules that a run with V(present) has put on trial.
+    type: str
+    choices: [present, confirmed, absent]
     required: true
 """
 
 EXAMPLES = r"""
 - name: Remove what the role made
   keyless.sandbox._jail_host:
+    part: firewall
     state: absent
 """
 
@@ -35,39 +42,63 @@ changes:
 reboots:
   description: Whether resource accounting awaits a reboot, and the role may do that.
   type: bool
-  returned: success
+  returned: for the system
+trial_seconds:
+  description: If default-deny rules were loaded, the time after which they revert unless they are confirmed. Else 0.
+  type: int
+  returned: for the firewall
 """
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backends.jail import bootstrap
+from ..module_utils._backends.jail import bootstrap, firewall, guard, lockout
+from ..module_utils._base import files
 from ..module_utils._base.changes import Run
 from ..module_utils._base.locks import host_lock
 from ..module_utils._base.module import execute
-from ..module_utils._model.host import received
+from ..module_utils._model.host import Host, received
 
 
-def work(module: AnsibleModule) -> dict[str, Any]:
-    host, run, is_due = received(module.params), Run(module.check_mode, module.warn), False
-    with host_lock(dry_run=module.check_mode):
-        if module.params["state"] == "absent":
-            bootstrap.remove(run)
-        else:
-            is_due = bootstrap.converge(host.jail_settings(), run)
-    reboots = is_due and host.jail_settings().reboot
-    if is_due and not reboots:
+def set_up_system(host: Host, state: str, run: Run) -> dict[str, Any]:
+    if state == "absent":
+        bootstrap.remove(run)
+    elif bootstrap.converge(host.jail_settings(), run):
+        if host.jail_settings().reboot:
+            return {"reboots": True}
         run.warn(
             "A reboot is due, and no sandbox starts before it. Reboot the host, or set host_bootstrap_reboot to true."
         )
-    return {**run.result(), "reboots": reboots}
+    return {"reboots": False}
+
+
+def set_up_firewall(host: Host, state: str, run: Run) -> dict[str, Any]:
+    with files.locked(guard.LOCK, unless=run.check_mode):
+        if state == "absent":
+            firewall.remove(run)
+        elif state == "present":
+            settings = host.jail_settings()
+            bootstrap.require(run)
+            if firewall.converge(host, run):
+                return {"trial_seconds": settings.revert_seconds}
+        elif run.does("keep the host's default-deny rules"):
+            lockout.confirm(firewall.deny_text(host.jail_settings()))
+    return {"trial_seconds": 0}
+
+
+def work(module: AnsibleModule) -> dict[str, Any]:
+    options, run = module.params, Run(module.check_mode, module.warn)
+    with host_lock(dry_run=module.check_mode):
+        set_up = set_up_system if options["part"] == "system" else set_up_firewall
+        return {**set_up(received(options), options["state"], run), **run.result()}
 
 
 def main() -> None:
     spec = {
         "declaration": {"type": "dict", "required": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "required": True},
+        "part": {"type": "str", "choices": ["system", "firewall"], "required": True},
+        "state": {"type": "str", "choices": ["present", "confirmed", "absent"], "required": True},
     }
     execute(AnsibleModule(spec, supports_check_mode=True), work)
 

@@ -170,7 +170,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._base import files
-from ..module_utils._base.errors import KeylessError
+from ..module_utils._base.errors import KeylessError, prefixed
 from ..module_utils._base.module import execute
 from ..module_utils._systems.seatbelt import baseline, host, install
 from ..module_utils._systems.seatbelt.policy import LIST_OPTIONS, Policy, parse
@@ -190,10 +190,8 @@ def wanted_profiles(options: dict[str, Any]) -> dict[Path, Policy | None]:
         if (item.get("state") or options["state"]) == "present":
             lists = {name: (options[name] or []) + (item.get(name) or []) for name in LIST_OPTIONS}
             home = item.get("home") or options["home"] or own_home
-            try:
+            with prefixed(f"{dest}:"):
                 wanted[dest] = parse({**lists, "home": home}, f"keyless:{dest.stem}")
-            except KeylessError as error:
-                raise KeylessError(f"{dest}: {error}") from error
     return wanted
 
 

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from ..module_utils._base.errors import KeylessError
 from ..module_utils._model import values
+from ..module_utils._model.egress import as_address
 from ..module_utils._model.reader import Field
 from ..module_utils._proxy.config import LITELLM_PROVIDERS
 from ..module_utils._proxy.settings import Model as Model
@@ -155,10 +156,8 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
 
 
 def _ip_address(text: str) -> str | None:
-    try:
-        return None if "%" in text else str(ipaddress.ip_address(text.removeprefix("[").removesuffix("]")))
-    except ValueError:
-        return None
+    address = None if "%" in text else as_address(text)
+    return str(address) if address else None
 
 
 def _listen_address(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,15 @@ class Run:
         if change not in self.changes:
             self.changes.append(change)
         return not self.check_mode
+
+    def write(self, entries: Iterable[files.Entry], change: str = "") -> bool:
+        """Those that differ. Returns whether it has written any."""
+        outdated = files.outdated(entries)
+        self.diffs += files.diffs(outdated)
+        for entry in outdated:
+            if self.does(change or f"write {entry.path}"):
+                files.write(entry)
+        return bool(outdated) and not self.check_mode
 
     def remove(self, *paths: Path) -> None:
         for path in paths:

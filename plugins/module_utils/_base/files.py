@@ -11,7 +11,7 @@ import pwd
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import system
 from .commands import run
@@ -63,18 +63,14 @@ def misowned(paths: Iterable[Path], owner: tuple[int, int]) -> list[Path]:
     return [path for path in paths if path.exists() and (path.stat().st_uid, path.stat().st_gid) != owner]
 
 
+def diff(header: object, before: Any, after: Any) -> dict[str, Any]:
+    """One record for Ansible's diff mode."""
+    return {"before_header": str(header), "after_header": str(header), "before": before, "after": after}
+
+
 def diffs(entries: Iterable[Entry]) -> list[dict[str, str]]:
-    """Ansible's diff records for the files among `entries`, secrets apart."""
-    return [
-        {
-            "before_header": str(entry.path),
-            "after_header": str(entry.path),
-            "before": read_text(entry.path) or "",
-            "after": entry.text,
-        }
-        for entry in entries
-        if entry.text is not None and not entry.secret
-    ]
+    shown = (entry for entry in entries if entry.text is not None and not entry.secret)
+    return [diff(entry.path, read_text(entry.path) or "", entry.text) for entry in shown]
 
 
 def make_parents(path: Path) -> None:
@@ -148,3 +144,12 @@ def locked(path: Path, *, shared: bool = False, unless: bool = False) -> Iterato
         yield
     finally:
         os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

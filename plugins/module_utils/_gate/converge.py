@@ -6,9 +6,9 @@ import os
 import signal
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from .._base import files, listeners, roots
+from .._base.changes import Run
 from .._base.commands import wait_until
 from .._base.errors import KeylessError
 from .._base.files import Entry, directory
@@ -29,7 +29,7 @@ class Plan:
     files: list[Entry]
     config: Entry
     digest: str
-    manager_password: str
+    keys: Mapping[str, str]
     secrets: list[str]
 
 
@@ -78,12 +78,13 @@ def plan(
         *services.rotation_helpers(),
     ]
     config = Entry(squid.CONFIG_FILE, text, 0o640, group=ACCOUNT, secret=True)
-    return Plan(roster, entries, config, digest, keys[MANAGER], secrets)
+    return Plan(roster, entries, config, digest, keys, secrets)
 
 
-def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> dict[str, Any]:
+def converge(wanted: Wanted, run: Run) -> list[str]:
+    """Returns the sandboxes that get a new key."""
     for name in sorted(set(wanted.settings.rotate) - set(wanted.aliases)):
-        warn(f"gate_rotate_keys names {name!r}, which has no key on this host.")
+        run.warn(f"gate_rotate_keys names {name!r}, which has no key on this host.")
     before = store.load_roster()
     stored_keys = _stored_keys(wanted)
     planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
@@ -94,16 +95,16 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
     loaded = squid.loaded_digest(wanted.settings.base_port) == planned.digest
-    old_text = files.read_text(squid.CONFIG_FILE) or ""
-    result = {
-        "changed": bool(outdated or surplus_keys or to_start or not loaded),
-        "diff": [*files.diffs(outdated), *_config_diff(old_text, planned)],
-        "renewed": [
-            name for name, key in stored_keys.items() if name != MANAGER and (not key or name in wanted.settings.rotate)
-        ],
-    }
-    if check_mode or not result["changed"]:
-        return result
+    renewed = [name for name, key in stored_keys.items() if name != MANAGER and key != planned.keys[name]]
+    run.diffs += files.diffs(outdated)
+    if planned.config in outdated:
+        texts = (
+            squid_config.redacted(text or "", planned.secrets)
+            for text in (files.read_text(squid.CONFIG_FILE), planned.config.text)
+        )
+        run.diffs.append(files.diff(squid.CONFIG_FILE, *texts))
+    if not (outdated or surplus_keys or to_start or not loaded) or not run.does("configure the gate"):
+        return renewed
 
     accounts.ensure(ACCOUNT)
     files.write_all(files.outdated(planned.files))
@@ -117,12 +118,12 @@ def converge(wanted: Wanted, check_mode: bool, warn: Callable[[str], None]) -> d
         os.kill(lifecycle.observe(services.gate()).pid or lifecycle.restart(services.gate()), signal.SIGHUP)
     _await_loaded(planned)
     edits.note_loaded()
-    _end_revoked_connections(planned, before, warn)
+    _end_revoked_connections(planned, before, run.warn)
     # Last, so that a run cut short before this line still knows next time what was withdrawn.
     files.write(planned.roster.entry())
     for name in surplus_keys:
         (store.KEYS / f"{name}.json").unlink()
-    return result
+    return renewed
 
 
 def _stored_keys(wanted: Wanted) -> dict[str, str | None]:
@@ -138,13 +139,6 @@ def drift(wanted: Wanted) -> list[str]:
         return [f"{squid.CONFIG_FILE} was changed by hand, and Squid may have loaded that"]
     loaded = squid.loaded_digest(wanted.settings.base_port)
     return ["Squid runs with another configuration"] if loaded not in (None, planned.digest) else []
-
-
-def _config_diff(before: str, planned: Plan) -> list[dict[str, str]]:
-    headers = dict.fromkeys(("before_header", "after_header"), str(squid.CONFIG_FILE))
-    sides = {"before": before, "after": planned.config.text or ""}
-    shown = {side: squid_config.redacted(text, planned.secrets) for side, text in sides.items()}
-    return [{**headers, **shown}] if before != planned.config.text else []
 
 
 def _listening_ports(roster: Roster) -> set[int]:
@@ -173,7 +167,7 @@ def _await_loaded(planned: Plan) -> None:
 
 def _end_revoked_connections(planned: Plan, before: Roster, warn: Callable[[str], None]) -> None:
     def open_now() -> list[squid.Connection]:
-        return squid.open_connections(planned.roster.base_port, planned.manager_password)
+        return squid.open_connections(planned.roster.base_port, planned.keys[MANAGER])
 
     revoked = revocation.no_longer_allowed(open_now(), before, planned.roster)
     revocation.cut(revoked, warn)
@@ -183,20 +177,15 @@ def _end_revoked_connections(planned: Plan, before: Roster, warn: Callable[[str]
         _await_loaded(planned)
 
 
-def remove(check_mode: bool) -> dict[str, Any]:
-    running = [service for service in (services.gate(), services.rotation()) if lifecycle.exists(service)]
-    paths = [path for path in (store.CONFIG, store.NAMES, store.STATE, store.LOGS) if path.exists()]
-    changed = bool(running or paths or accounts.find(ACCOUNT))
-    if not check_mode:
-        for service in running:
-            lifecycle.remove(service)
-        for path in paths:
-            files.remove(path)
+def remove(run: Run) -> None:
+    for service in (services.gate(), services.rotation()):
+        lifecycle.remove(run, service)
+    run.remove(store.CONFIG, store.NAMES, store.STATE, store.LOGS)
+    if accounts.find(ACCOUNT) and run.does(f"remove the account {ACCOUNT}"):
         accounts.remove(ACCOUNT)
-    return {"changed": changed, "diff": {"before": "".join(f"{path}\n" for path in paths), "after": ""}, "renewed": []}
 
 
 def reapply(warn: Callable[[str], None]) -> None:
     """What the last run of the playbook declared, with the present marks of `keyless stop`."""
     with files.locked(LOCK):
-        converge(load(), check_mode=False, warn=warn)
+        converge(load(), Run(False, warn))

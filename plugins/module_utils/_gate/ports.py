@@ -10,17 +10,9 @@ DEFAULT_BASE_PORT = 21000
 _SLOTS = PORT_SPAN // 2 - 1
 
 
-def egress_port(base_port: int, slot: int) -> int:
-    return base_port + 2 * slot
-
-
-def model_port(base_port: int, slot: int) -> int:
-    return base_port + 2 * slot + 1
-
-
-def shared_ports(base_port: int) -> tuple[int, int]:
-    """The egress port and the model port of all jails, which the gate tells apart by address."""
-    return egress_port(base_port, 1), model_port(base_port, 1)
+def pair(base_port: int, slot: int = 1) -> tuple[int, int]:
+    """The egress port and the model port. All jails share the first slot, and the gate tells them apart by address."""
+    return base_port + 2 * slot, base_port + 2 * slot + 1
 
 
 def assign_slots(names: Iterable[str], held: Mapping[str, int], last: int) -> tuple[dict[str, int], int]:

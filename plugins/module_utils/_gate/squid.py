@@ -20,6 +20,7 @@ from . import store
 from .squid_config import DIGEST_HEADER, redacted
 
 CONFIG_FILE = store.CONFIG / "squid.conf"
+_CONNECTION = r"^\tremote: (\S+):(\d+)\n\tlocal: (\S+):(\d+)\n(?:\t.*\n)*uri (.*)$"
 
 
 @dataclass(frozen=True)
@@ -76,35 +77,33 @@ def loaded_digest(port: int) -> str | None:
         return None
 
 
-def open_connections(port: int, password: str) -> list[Connection]:
+def _report(port: int, password: str, name: str, sign: str) -> str:
+    """A report without `sign` was not understood."""
     try:
-        response = _ask_manager(port, "/squid-internal-mgr/active_requests", password)
+        response = _ask_manager(port, f"/squid-internal-mgr/{name}", password)
     except http.NoAnswer as error:
-        raise KeylessError(f"The gate does not list its connections on port {port}: {error}") from error
-    connections = parse_connections(response.body.decode("latin-1"))
-    # The report always holds the request for itself, so an empty one was not understood.
-    if response.status != 200 or not connections:
-        raise KeylessError(f"The gate's list of connections cannot be read (HTTP {response.status}).")
+        raise KeylessError(f"The gate does not give its report {name} on port {port}: {error}") from error
+    report = response.body.decode("latin-1")
+    if response.status != 200 or not re.search(sign, report, re.MULTILINE):
+        raise KeylessError(f"The gate's report {name} cannot be read (HTTP {response.status}).")
+    return report
+
+
+def open_connections(port: int, password: str) -> list[Connection]:
+    # The report always holds the request for itself.
+    connections = parse_connections(_report(port, password, "active_requests", _CONNECTION))
     return [connection for connection in connections if connection.gate_port != port]
 
 
 def names_looked_up(port: int, password: str) -> str:
     """Squid's report of its cache of names, which holds those that had no address too."""
-    try:
-        response = _ask_manager(port, "/squid-internal-mgr/ipcache", password)
-    except http.NoAnswer as error:
-        raise KeylessError(f"The gate does not list its lookups on port {port}: {error}") from error
-    report = response.body.decode("latin-1")
-    if response.status != 200 or "IP Cache Contents" not in report:
-        raise KeylessError(f"The gate's list of lookups cannot be read (HTTP {response.status}).")
-    return report
+    return _report(port, password, "ipcache", "IP Cache Contents")
 
 
 def parse_connections(report: str) -> list[Connection]:
-    pattern = r"^\tremote: (\S+):(\d+)\n\tlocal: (\S+):(\d+)\n(?:\t.*\n)*uri (.*)$"
     return [
         Connection(int(client_port), int(gate_port), *_destination(uri), client, gate)
-        for client, client_port, gate, gate_port, uri in re.findall(pattern, report, re.MULTILINE)
+        for client, client_port, gate, gate_port, uri in re.findall(_CONNECTION, report, re.MULTILINE)
     ]
 
 

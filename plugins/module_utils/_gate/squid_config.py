@@ -101,7 +101,7 @@ def _manager(port: int, password: str) -> Iterator[str]:
 def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     yield ""
     if roster.address:
-        yield from _listeners(roster.address, "jails", ports.shared_ports(roster.base_port))
+        yield from _listeners(roster.address, "jails", ports.pair(roster.base_port))
         yield "acl egress_port myportname jails.egress"
     yield from acl(
         "model_port", "myportname", (f"{one}.model" for one in (["jails"] if roster.address else roster.callers))

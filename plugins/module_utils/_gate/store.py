@@ -52,10 +52,7 @@ class Roster:
 
     def ports_of(self, name: str) -> tuple[int, int]:
         """The egress port and the model port."""
-        if self.address:
-            return ports.shared_ports(self.base_port)
-        slot = self.callers[name].slot
-        return ports.egress_port(self.base_port, slot), ports.model_port(self.base_port, slot)
+        return ports.pair(self.base_port) if self.address else ports.pair(self.base_port, self.callers[name].slot)
 
     @property
     def reserved(self) -> rules.Reserved:

@@ -8,14 +8,14 @@ from .._base.errors import KeylessError
 
 _SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"([0-9]{1,9})\s*([wdhms])\s*"
-_WORDS = {"hourly": "1h", "hour": "1h", "daily": "1d", "day": "1d", "weekly": "1w", "week": "1w"}
-_WORDS.update({"monthly": "1mo", "month": "1mo"})
+WORDS = {"hourly": "1h", "hour": "1h", "daily": "1d", "day": "1d", "weekly": "1w", "week": "1w"}
+WORDS.update({"monthly": "1mo", "month": "1mo"})
 
 
 def _respelt(text: str) -> str | None:
     """The same length of time in a form that LiteLLM reads, if the text is plain enough to tell."""
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
     # A capital M may mean months.
     if "M" in text or not re.fullmatch(f"({_PART})+", text.lower()):
         return None

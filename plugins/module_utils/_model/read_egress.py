@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .._base.errors import KeylessError
+from .._base.errors import KeylessError, prefixed
 from . import values
 from .egress import Destination, as_address
 from .reader import Field
@@ -59,10 +59,8 @@ def _expand(entry: object, presets: Mapping[str, Any], within: tuple[str, ...], 
         return []
     seen.add(name)
     members = values.as_list(presets[name], split=True)
-    try:
+    with prefixed(f"in the preset {text!r},"):
         return [rule for member in members for rule in _expand(member, presets, (*within, name), seen)]
-    except KeylessError as error:
-        raise KeylessError(f"in the preset {text!r}, {error}") from error
 
 
 @functools.cache
@@ -95,10 +93,8 @@ def _split_port(authority: str) -> tuple[str, int | None]:
         raise KeylessError(f"{authority!r} has too many colons. An IPv6 address goes in brackets: [fd00::1]:443.")
     if parts[2] is None:
         return parts[1], None
-    try:
+    with prefixed(f"in {authority!r}, the port"):
         return parts[1], values.count(1, 65535)(parts[2])
-    except KeylessError as error:
-        raise KeylessError(f"in {authority!r}, the port {error}") from error
 
 
 def _canonical_host(host: str) -> str:

@@ -6,7 +6,7 @@ import re
 
 from .._base.errors import KeylessError
 from . import values
-from .durations import check_budget_duration
+from .durations import WORDS, check_budget_duration
 from .reader import Field
 from .sandbox import SSH_KEY_SECRET, Author, Budget
 
@@ -14,16 +14,6 @@ _MODEL_CREDENTIALS = re.compile(
     r"(ANTHROPIC|OPENAI|GEMINI|GOOGLE|AZURE_OPENAI|CODEX|OPENROUTER|LITELLM)_(API_KEY|AUTH_TOKEN|MASTER_KEY)"
     r"|CLAUDE_CODE_OAUTH_TOKEN"
 )
-_PERIODS = {
-    "hour": "1h",
-    "day": "1d",
-    "week": "1w",
-    "month": "1mo",
-    "hourly": "1h",
-    "daily": "1d",
-    "weekly": "1w",
-    "monthly": "1mo",
-}
 
 model_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*", "one model's name. List each model")
 package_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9+._@/-]*(?<!-)", "a package name, such as jq")
@@ -59,9 +49,7 @@ def read_budget(field: Field) -> Budget | None:
 
 def _period(value: object) -> str:
     text = values.line(value)
-    period = _PERIODS.get(text.lower(), re.sub(r"(?<=[0-9]) (?=[a-z]+$)", "", text))
-    check_budget_duration(period)
-    return period
+    return check_budget_duration(WORDS.get(text.lower(), re.sub(r"(?<=[0-9]) (?=[a-z]+$)", "", text)))
 
 
 def read_author(field: Field) -> Author:

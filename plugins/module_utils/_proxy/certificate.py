@@ -24,13 +24,11 @@ _RENEWAL_DAYS = 730
 def ensure(run: Run, settings: Settings) -> str:
     """The certificate's text: empty without TLS, and a placeholder for one that check mode does not make."""
     if not settings.tls:
-        for path in FILES:
-            if path.exists() and run.does(f"remove {path}"):
-                path.unlink()
+        run.remove(*FILES)
         return ""
     names = subject_names(settings.listen, settings.address)
     if found := existing(names):
-        layout.write(run, found)
+        run.write(found)
     elif run.does(f"make {layout.CERTIFICATE} for {', '.join(names)}"):
         files.write_all(generate(names))
     else:

@@ -25,9 +25,7 @@ URL = f"postgresql://{layout.PROXY}@localhost:5432/{DATABASE}?host={layout.CLUST
 def ensure(run: Run) -> None:
     layout.ensure_account(run, layout.POSTGRES)
     rules = f"{HEADER}local all {layout.POSTGRES} peer\nlocal {DATABASE} {layout.PROXY} peer\n"
-    layout.write(
-        run, [files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)]
-    )
+    run.write([files.directory(layout.CLUSTER, 0o750, layout.POSTGRES, layout.PROXY), Entry(ACCESS_RULES, rules)])
     if not is_usable() and run.does(f"set up {DATA}"):
         make_usable()
     settings = ["listen_addresses=", f"unix_socket_directories={layout.CLUSTER}", f"hba_file={ACCESS_RULES}"]

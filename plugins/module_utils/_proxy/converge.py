@@ -25,7 +25,7 @@ def install(run: Run, settings: Settings, sources: Mapping[str, str]) -> None:
     )
     with _alone(run):
         layout.ensure_account(run, layout.PROXY)
-        layout.write(run, [files.directory(layout.CONFIG)])
+        run.write([files.directory(layout.CONFIG)])
         installed = release.ensure(run, sources)
         if own_cluster:
             cluster.ensure(run)
@@ -34,7 +34,7 @@ def install(run: Run, settings: Settings, sources: Mapping[str, str]) -> None:
     if settings.ollama:
         ollama.ensure(run, [one.model for one in settings.models if one.provider == "ollama" and not one.api_base])
     else:
-        lifecycle.ensure_absent(run, Service(layout.OLLAMA))
+        lifecycle.remove(run, Service(layout.OLLAMA))
     with _alone(run):
         server.ensure(run, settings, installed, sources)
     if not run.check_mode:
@@ -43,7 +43,7 @@ def install(run: Run, settings: Settings, sources: Mapping[str, str]) -> None:
     with _alone(run):
         release.remove_others(run, installed)
         if not own_cluster:
-            lifecycle.ensure_absent(run, Service(layout.POSTGRES))
+            lifecycle.remove(run, Service(layout.POSTGRES))
 
 
 def remove(run: Run, discard_database: bool) -> None:
@@ -52,11 +52,10 @@ def remove(run: Run, discard_database: bool) -> None:
     names = (layout.PROXY, layout.POSTGRES, layout.OLLAMA)
     users = [name for name in names if accounts.find(name)]
     for name in names:
-        lifecycle.ensure_absent(run, Service(name))
-    paths = [layout.PROGRAMS, layout.RUNTIME, layout.CONFIG, layout.HOME, layout.OLLAMA_HOME]
-    for path in paths + ([layout.CLUSTER, layout.SALT_KEY] if discard_database else []):
-        if path.exists() and run.does(f"remove {path}"):
-            files.remove(path)
+        lifecycle.remove(run, Service(name))
+    run.remove(layout.PROGRAMS, layout.RUNTIME, layout.CONFIG, layout.HOME, layout.OLLAMA_HOME)
+    if discard_database:
+        run.remove(layout.CLUSTER, layout.SALT_KEY)
     if users and layout.CLUSTER.exists() and not run.check_mode:
         cluster.hand_to_root()
     for name in users:

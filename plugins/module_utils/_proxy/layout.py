@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import pwd
-from collections.abc import Iterable
 from typing import Any
 
-from .._base import files, roots
+from .._base import roots
 from .._base.changes import Run
 from .._systems import accounts, runtimes
 
@@ -37,13 +36,6 @@ SALT_KEY = roots.STATE / "proxy-salt.key"
 SCRIPTS = ("serve.py", "migrate.py")
 PLUGINS = ("keyless_guard.py", "keyless_echo.py")
 ENGINE_FILES = ("package.json", "package-lock.json", "engine.cjs", "translate.cjs")
-
-
-def write(run: Run, entries: Iterable[files.Entry]) -> None:
-    for entry in files.outdated(entries):
-        run.diffs += files.diffs([entry])
-        if run.does(f"write {entry.path}"):
-            files.write(entry)
 
 
 def ensure_account(run: Run, name: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from .._base import files, http, listeners, system
 from .._base.changes import Run
 from .._base.commands import wait_until
-from .._base.errors import KeylessError
+from .._base.errors import KeylessError, prefixed
 from .._systems.macos import homebrew
 from .._systems.services import lifecycle
 from .._systems.services.spec import Service
@@ -38,7 +38,7 @@ def ensure(run: Run, models: Sequence[str]) -> None:
                 "Stop it, or remove keyless_proxy_ollama: the proxy then uses that one."
             ) from error
     layout.ensure_account(run, layout.OLLAMA)
-    layout.write(run, [files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
+    run.write([files.directory(layout.OLLAMA_HOME, 0o700, layout.OLLAMA, layout.OLLAMA)])
     lifecycle.ensure(run, service)
     if not run.check_mode and not wait_until(_answers, 60):
         raise KeylessError(f"Ollama did not start. See {lifecycle.manager().log_hint(service)}.")
@@ -59,10 +59,8 @@ def missing(models: Iterable[str]) -> list[str]:
 
 
 def pull(model: str) -> None:
-    try:
+    with prefixed(f"The model {model!r} could not be downloaded."):
         _call("/api/pull", {"model": model, "stream": False}, _PULL_SECONDS)
-    except KeylessError as error:
-        raise KeylessError(f"The model {model!r} could not be downloaded. {error}") from error
     if missing([model]):
         raise KeylessError(f"Ollama downloaded {model!r}, yet does not list it. Use the name that `ollama list` shows.")
 

@@ -48,10 +48,10 @@ def ensure(run: Run, sources: Mapping[str, str]) -> Release:
     requirements, engine_files = sources["requirements.txt"], {name: sources[name] for name in layout.ENGINE_FILES}
     inputs = [runtimes.receipt(layout.RUNTIME, PYTHON).text, requirements, engine_files]
     release = Release(layout.RELEASES / hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:12])
-    layout.write(run, [files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)])
+    run.write([files.directory(layout.HOME, 0o700, layout.PROXY, layout.PROXY)])
     if RECEIPT_FORMAT.load(release.receipt) is None and run.does(f"install {release.root}"):
         _install(release, requirements, engine_files)
-    layout.write(run, [Entry(release.root / name, sources[name]) for name in layout.SCRIPTS])
+    run.write([Entry(release.root / name, sources[name]) for name in layout.SCRIPTS])
     return release
 
 

@@ -29,7 +29,7 @@ def ensure(run: Run, settings: Settings, release: Release, sources: Mapping[str,
     service = _service(settings, release)
     _require_port(settings, service)
     entries = _configuration(settings, release, sources)
-    layout.write(run, entries)
+    run.write(entries)
     pending = {entry.path: entry.text or "" for entry in entries}
     pending[release.root / "serve.py"] = sources["serve.py"]
     pending[layout.CERTIFICATE] = certificate.ensure(run, settings)

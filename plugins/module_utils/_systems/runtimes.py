@@ -10,12 +10,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._base import files, roots
+from .._base import files, roots, system
 from .._base.commands import SYSTEM_PATH, SYSTEM_PYTHON, run
 from .._base.files import Entry
 
 RUNTIMES = roots.PROGRAMS / "runtimes"
-NODE_BIN = RUNTIMES / "node" / "bin"
+# conda-forge has no Node for FreeBSD.
+NODE_BIN = Path("/usr/local/bin") if system.NAME == "freebsd" else RUNTIMES / "node" / "bin"
 
 INSTALLER_REQUIREMENTS = r"""
 py-rattler==0.30.0 ; python_version >= "3.10" \
@@ -109,14 +110,14 @@ def unpack_conda(prefix: Path, specs: Sequence[str]) -> None:
         run([python, "-c", _INSTALL_WITH_RATTLER, f"{scratch}/cache", str(prefix), *specs])
 
 
-def install_npm(prefix: Path, project: Mapping[str, str], node_bin: Path = NODE_BIN) -> None:
+def install_npm(prefix: Path, project: Mapping[str, str]) -> None:
     """Install the project from the text of its files. No package's install script runs."""
     files.remove(prefix)
     files.write_all(Entry(prefix / name, text) for name, text in project.items())
     verb = "ci" if "package-lock.json" in project else "install"
     run(
-        [str(node_bin / "npm"), verb, "--ignore-scripts", "--no-audit", "--no-fund"],
-        env={"PATH": f"{node_bin}:{SYSTEM_PATH}", **system_trust()},
+        [str(NODE_BIN / "npm"), verb, "--ignore-scripts", "--no-audit", "--no-fund"],
+        env={"PATH": f"{NODE_BIN}:{SYSTEM_PATH}", **system_trust()},
         cwd=prefix,
     )
     files.write(receipt(prefix, project))

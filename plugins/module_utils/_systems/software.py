@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from .._base import files, roots, system
 from .._base.changes import Run
 from . import apt, runtimes
+from .freebsd import pkg
 from .macos import homebrew
 
 # srt needs Node 22.12 or later, which Debian 12 and 13 and Ubuntu 24.04 do not ship.
@@ -30,6 +31,8 @@ def install(
         if system.NAME == "macos":
             if (missing := homebrew.missing(formulae)) and run.does(f"install {', '.join(missing)}"):
                 homebrew.install(missing)
+        elif system.NAME == "freebsd":
+            pkg.install_programs(packages, run)
         else:
             missing = apt.missing([*(_FOR_RUNTIMES if environments else ()), *packages], apt.installed())
             if missing and run.does(f"install {', '.join(missing)}"):

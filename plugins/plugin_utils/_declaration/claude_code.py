@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...module_utils._base.errors import KeylessError
+from ...module_utils._base.errors import prefixed
 from ...module_utils._model import values
 from ...module_utils._model.egress import authority
 from ...module_utils._model.reader import Field
@@ -51,8 +51,6 @@ def _options(sandbox: Sandbox) -> dict[str, list[str]]:
         "deny_write": [path for _field, path, mode in paths if mode == "ro"],
         "deny_read": [f"~/{name}" for name in HOME_SECRETS],
     }
-    try:
+    with prefixed(f"Claude Code cannot take the declaration of {sandbox.name!r}."):
         wanted.from_options(options, managed=False)
-    except KeylessError as error:
-        raise KeylessError(f"Claude Code cannot take the declaration of {sandbox.name!r}. {error}") from error
     return options

@@ -8,5 +8,6 @@
     connect_timeout: 30
 
 - name: Keep the default-deny rules
-  keyless.sandbox._jail_firewall:
+  keyless.sandbox._jail_host:
+    part: firewall
     state: confirmed

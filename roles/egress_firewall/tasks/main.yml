@@ -1,6 +1,7 @@
 ---
 - name: Load the anchors, or remove them
-  keyless.sandbox._jail_firewall:
+  keyless.sandbox._jail_host:
+    part: firewall
     state: "{{ egress_firewall_state }}"
   register: _egress_firewall_result
 

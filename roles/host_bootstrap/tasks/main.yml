@@ -1,6 +1,7 @@
 ---
 - name: Prepare the host, or undo that
   keyless.sandbox._jail_host:
+    part: system
     state: "{{ host_bootstrap_state }}"
   register: _host_bootstrap_result
 

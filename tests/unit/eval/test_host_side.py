@@ -7,8 +7,9 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base import syste
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli import grammar
-from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, freebsd_install, supervisor
+from ansible_collections.keyless.sandbox.plugins.module_utils._eval import engines, supervisor
 from ansible_collections.keyless.sandbox.plugins.module_utils._eval.request import Limits
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems import software
 
 from tests.support.declaration import host_with
 
@@ -79,13 +80,14 @@ def test_the_variable_takes_the_engines_of_the_system():
 
 
 def test_a_jail_host_installs_only_what_is_missing(monkeypatch, tmp_path):
-    monkeypatch.setattr(freebsd_install, "TOOLS", tmp_path)
-    monkeypatch.setattr(freebsd_install.pkg, "find_program", {"npm": "/usr/local/bin/npm"}.get)
+    monkeypatch.setattr(system, "NAME", "freebsd")
+    monkeypatch.setattr(software.roots, "TOOLS", tmp_path)
+    monkeypatch.setattr(software.pkg, "find_program", {"npm": "/usr/local/bin/npm"}.get)
 
     def predicted(*names):
         run = Run(True, pytest.fail)
         host = host_with(sandbox_eval_engines=names, backends=("jail",)).host
-        freebsd_install.converge(host.packages, host.npm_projects, run)
+        software.install(run, packages=host.packages, npm_projects=host.npm_projects)
         return run.changes
 
     assert predicted("capsicum") == []

@@ -136,12 +136,9 @@ def test_the_addresses():
     assert stored.entry().text == golden.text("jail-links.json")
 
 
-def test_an_image_keeps_its_name(release):
+def test_an_image_keeps_its_name():
     declared = golden.freebsd()
-    pinned = {path.name: path.read_text() for path in (release / "catalog/npm/claude-code").iterdir()}
-    assert declared.host.jails.image_projects["claude-code"].keys() == pinned.keys()
-    settings = replace(declared.host.jails, image_projects={"claude-code": pinned})
-    image = images.of(golden.sandbox(declared, "alpha"), RELEASE, settings)
+    image = images.of(golden.sandbox(declared, "alpha"), RELEASE, declared.host.jails)
     assert image.name == golden.opened(host.RECORD_FORMAT, "bastille-image-record.json")["name"]
 
 

@@ -10,7 +10,7 @@ from . import links
 
 
 def planned(host: Host) -> links.Plan:
-    gate_ports, held = ports.shared_ports(host.gate.base_port), (links.load() or links.Plan()).slots
+    gate_ports, held = ports.pair(host.gate.base_port), (links.load() or links.Plan()).slots
     return links.plan(host.sandboxes, host.jail_settings().network, gate_ports, held, ifconfig.read())
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..._base import files
 from ..._base.changes import Run
 from ..._base.commands import run as execute
 from ..._base.files import Entry
@@ -20,10 +19,7 @@ _RULE = Entry(
 
 
 def install(run: Run) -> None:
-    outdated = files.outdated([_RULE])
-    run.diffs += files.diffs(outdated)
-    if outdated and run.does("tell devd to leave the jails' links alone"):
-        files.write_all(outdated)
+    if run.write([_RULE], "tell devd to leave the jails' links alone"):
         _reload()
 
 

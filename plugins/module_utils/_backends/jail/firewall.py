@@ -192,8 +192,7 @@ def _load(wanted: Sequence[Anchor], run: Run, purge: bool = True) -> None:
         run.does("load the anchors at boot")
     for each in (each for each in outcome.plans if each.action):
         run.does(f"{each.action} the anchor {each.wanted.name}")
-        headers = dict.fromkeys(("before_header", "after_header"), each.wanted.name)
-        run.diffs.append({**headers, "before": each.observed.live.text(), "after": each.after.text()})
+        run.diffs.append(files.diff(each.wanted.name, each.observed.live.text(), each.after.text()))
 
 
 def _stop(names: Sequence[str], run: Run) -> None:

@@ -64,6 +64,5 @@ def install(library: Mapping[str, str], template: Mapping[str, str], config: Con
 
 
 def uninstall(config: Config, run: Run) -> None:
-    if lifecycle.exists(_WATCHDOG) and run.does("remove the watchdog"):
-        lifecycle.remove(_WATCHDOG)
+    lifecycle.remove(run, _WATCHDOG)
     run.remove(KEEPER.parent, _BOOT_SCRIPT.path, config.templates / TEMPLATE)

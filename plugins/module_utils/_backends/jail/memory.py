@@ -7,7 +7,6 @@ rctl cannot do it. `swapuse` is charged for a whole reservation, of which JavaSc
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import signal
 import time
@@ -54,7 +53,7 @@ def last_kill(name: str) -> Kill | None:
 
 
 def _note(name: str, kill: Kill) -> None:
-    """Not by _files.write, which waits for the disk while the process goes on growing."""
+    """Not by files.write, which waits for the disk while the process goes on growing."""
     draft = _KILLS / ".draft"
     files.make_parents(draft)
     draft.write_text(FORMAT.text(kill), encoding="utf-8")
@@ -73,12 +72,7 @@ def is_watched() -> bool:
     """It waits for a watchdog that has only just been started."""
 
     def has_looked() -> bool:
-        with contextlib.suppress(FileNotFoundError), _HEARTBEAT.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return abs(time.time() - os.fstat(file.fileno()).st_mtime) < _STALE_SECONDS
-        return False
+        return files.is_locked(_HEARTBEAT) and abs(time.time() - _HEARTBEAT.stat().st_mtime) < _STALE_SECONDS
 
     return wait_until(has_looked, 3 * THOROUGH_SECONDS)
 

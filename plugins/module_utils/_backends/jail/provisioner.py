@@ -15,7 +15,6 @@ from ..._base.commands import run as execute
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._base.ownership import require_owner
-from ..._eval import freebsd_install
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
 from ..._sandbox import sources
@@ -23,6 +22,7 @@ from ..._sandbox.backend import BASELINE
 from ..._sandbox.launch import Launch, may_run
 from ..._sandbox.plan import Action, Fit, Plan, Presence
 from ..._sandbox.sources import Survey
+from ..._systems import software
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import host as hosts
 from ..._systems.bastille import jails, lifecycle, mounts, network, plan, report
@@ -276,7 +276,7 @@ class JailProvisioner:
 
     def finish(self, planned: Plan) -> None:
         self._delete_images({image.name for image in self._images.values()}, planned)
-        freebsd_install.converge(self._declared.packages, self._declared.npm_projects, self._run)
+        software.install(self._run, packages=self._declared.packages, npm_projects=self._declared.npm_projects)
 
     def _delete_images(self, wanted: Collection[str], planned: Plan) -> None:
         going = planned.names(Action.DELETE) if self._run.check_mode else set()

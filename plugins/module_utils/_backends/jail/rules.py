@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..._model.sandbox import Direct, Port
 from .links import INTERFACE, Link, Plan
@@ -12,20 +12,18 @@ DENY_ANCHOR = "keyless-deny"
 OUTSIDER = "keyless-verify"
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """How the host reaches an address."""
 
     interface: str
     is_local: bool
 
 
+Routes = Mapping[str, Route]
+
+
 def for_jail(
-    link: Link,
-    plan: Plan,
-    direct: Sequence[Direct] = (),
-    ports: Sequence[Port] = (),
-    routes: Mapping[str, Route] | None = None,
+    link: Link, plan: Plan, direct: Sequence[Direct] = (), ports: Sequence[Port] = (), routes: Routes | None = None
 ) -> str:
     """`routes` has an entry for each direct address and each source of a port."""
     render = _loopback if link.mode == "loopback" else _vnet
@@ -42,7 +40,7 @@ def _to_gate(plan: Plan) -> str:
     return f"to {plan.gate} port {{ {plan.gate_ports[0]} {plan.gate_ports[1]} }}"
 
 
-def _outside_sources(ports: Sequence[Port], routes: Mapping[str, Route]) -> Iterator[tuple[int, str]]:
+def _outside_sources(ports: Sequence[Port], routes: Routes) -> Iterator[tuple[int, str]]:
     return ((each.port, source) for each in ports for source in each.sources if not routes[source].is_local)
 
 
@@ -50,13 +48,7 @@ def _redirect(link: Link, port: int, source: str, interface: str) -> str:
     return f"rdr on {interface} inet proto tcp from {source} to ({interface}) port {port} -> {link.address}"
 
 
-def _vnet(
-    link: Link,
-    plan: Plan,
-    direct: Sequence[Direct],
-    ports: Sequence[Port],
-    routes: Mapping[str, Route],
-) -> Iterator[str]:
+def _vnet(link: Link, plan: Plan, direct: Sequence[Direct], ports: Sequence[Port], routes: Routes) -> Iterator[str]:
     on, own, tag = f"on {link.interface}", link.address, f"KEYLESS_{link.uid}"
     yield f"pass in quick {on} inet proto tcp from {own} {_to_gate(plan)}"
     for address, port, protocol in direct:
@@ -87,13 +79,7 @@ def _vnet(
         yield f"block return in log quick inet from {own}"
 
 
-def _loopback(
-    link: Link,
-    plan: Plan,
-    direct: Sequence[Direct],
-    ports: Sequence[Port],
-    routes: Mapping[str, Route],
-) -> Iterator[str]:
+def _loopback(link: Link, plan: Plan, direct: Sequence[Direct], ports: Sequence[Port], routes: Routes) -> Iterator[str]:
     own, tag = link.address, f"KEYLESS_{link.uid}"
     for address, port, protocol in direct:
         flow, way_out = f"inet proto {protocol} from {own} to {address} port {port}", routes[address].interface

@@ -48,25 +48,12 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             if device:
                 os.chown(device, launch.owner[0], -1)
             group = marks.assign(directory)
-            try:
-                # Seatbelt leaves the environment and descriptors alone, so none of ours is passed on.
-                process = subprocess.Popen(
-                    confinement.command(launch, mac, inside, device),
-                    stdin=given[0],
-                    stdout=given[1],
-                    stderr=given[2],
-                    close_fds=True,
-                    cwd=inside,
-                    env={"PATH": "/usr/bin:/bin", "HOME": "/var/empty", "TMPDIR": str(confinement.temporary(name))},
-                    user=launch.owner[0],
-                    group=group,
-                    extra_groups=[group],
-                    start_new_session=True,
-                    umask=0o022,
-                    preexec_fn=lambda: jobs.limit_open_files(launch),
-                )
-            except subprocess.SubprocessError as error:
-                raise KeylessError(f"The limits of {name} cannot be put in force, so it does not start.") from error
+            # Seatbelt leaves the environment alone, so none of ours is passed on.
+            env = {"PATH": "/usr/bin:/bin", "HOME": "/var/empty", "TMPDIR": str(confinement.temporary(name))}
+            command, uid = confinement.command(launch, mac, inside, device), launch.owner[0]
+            process = jobs.spawn(
+                launch, command, given, cwd=inside, env=env, user=uid, group=group, extra_groups=[group]
+            )
             session_end.callback(process.wait)
             session_end.callback(marks.end, directory)
         yield _MacSession(process, signals, "srt" if mac.backend == "srt" else "sandbox-exec", directory)

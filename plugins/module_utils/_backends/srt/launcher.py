@@ -7,13 +7,11 @@ import ctypes
 import json
 import os
 import platform
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..._base import files, trees
 from ..._base.commands import SYSTEM_PATH
-from ..._base.errors import KeylessError
 from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch
 from . import cgroups, git_redirects, view
@@ -47,32 +45,20 @@ def started(
             for stream in set(streams):
                 # So that the agent can open /dev/stdout and the like.
                 os.fchown(stream, *launch.owner)
-            try:
-                process = subprocess.Popen(
-                    view.command(launch, layout, entrance.words),
-                    stdin=streams[0],
-                    stdout=streams[1],
-                    stderr=streams[2],
-                    cwd="/",
-                    env={"PATH": SYSTEM_PATH, "HOME": "/nonexistent"},
-                    pass_fds=[layout, *descriptors.values()],
-                    start_new_session=True,
-                    umask=0o022,
-                    preexec_fn=lambda: _confine(entrance.files, launch),
-                )
-            except subprocess.SubprocessError as error:
-                raise KeylessError(f"The limits of {name} cannot be put in force, so it does not start.") from error
+            command, passed = view.command(launch, layout, entrance.words), [layout, *descriptors.values()]
+            env = {"PATH": SYSTEM_PATH, "HOME": "/nonexistent"}
+            process = jobs.spawn(
+                launch, command, streams, lambda: _confine(entrance.files), cwd="/", env=env, pass_fds=passed
+            )
             session_end.callback(process.wait)
             session_end.callback(process.kill)
             (directory / "pid").write_text(str(process.pid))
         yield jobs.Session(process, signals)
 
 
-def _confine(groups: Sequence[Path], launch: Launch) -> None:
-    """Runs in the new process, before it starts any program."""
+def _confine(groups: Sequence[Path]) -> None:
     for group in groups:
         group.write_text("0")
-    jobs.limit_open_files(launch)
     # The operator's session keyring would be inherited, whatever the uid.
     if platform.machine() in _KEYCTL:
         ctypes.CDLL(None).syscall(_KEYCTL[platform.machine()], _JOIN_SESSION_KEYRING, None)

@@ -7,9 +7,10 @@ import json
 import os
 import resource
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..._base import files, listeners
 from ..._base.commands import wait_until
@@ -72,6 +73,22 @@ def write_job(
     return signals
 
 
-def limit_open_files(launch: Launch) -> None:
-    if most := launch.sandbox.limits.open_files:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+def spawn(
+    launch: Launch,
+    argv: Sequence[str],
+    streams: Sequence[int],
+    confine: Callable[[], None] = lambda: None,
+    **options: Any,
+) -> subprocess.Popen[bytes]:
+    """`confine` runs in the new process, before it starts any program. No other descriptor is passed on."""
+
+    def before_start() -> None:
+        confine()
+        if most := launch.sandbox.limits.open_files:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    options.update(zip(("stdin", "stdout", "stderr"), streams))
+    try:
+        return subprocess.Popen(argv, start_new_session=True, umask=0o022, preexec_fn=before_start, **options)
+    except subprocess.SubprocessError as error:
+        raise KeylessError(f"The limits of {launch.name} cannot be put in force, so it does not start.") from error

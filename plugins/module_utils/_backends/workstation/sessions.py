@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import signal
 import tempfile
@@ -34,7 +33,7 @@ def opened(name: str, mode: int = 0o700) -> Iterator[Path]:
 
 
 def running(name: str) -> list[Path]:
-    return [session for session in (DIRECTORY / name).glob("*") if _is_held(session / "lock") or marks.members(session)]
+    return [each for each in (DIRECTORY / name).glob("*") if files.is_locked(each / "lock") or marks.members(each)]
 
 
 def resident(name: str) -> dict[int, int]:
@@ -48,15 +47,6 @@ def resident(name: str) -> dict[int, int]:
     while children := {pid for pid, parent, _size in rows if parent in own} - own:
         own |= children
     return {pid: 1024 * size for pid, _parent, size in rows if pid in own}
-
-
-def _is_held(lock: Path) -> bool:
-    with contextlib.suppress(FileNotFoundError), lock.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def end(name: str) -> None:

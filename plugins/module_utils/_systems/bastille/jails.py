@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..._base.commands import run
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from ..._base.locks import host_lock
 from . import host as hosts
 from . import lifecycle, mounts, network, provision, storage, templates
@@ -61,7 +61,7 @@ def _facts(wanted: Jail, host: Host) -> Facts:
     if wanted.state == "absent":
         return Facts()
     name, existing = wanted.name, host.jails.get(wanted.name)
-    try:
+    with prefixed(f"Jail {name}:"):
         link = wanted.network or (
             network.observed(existing.latest["jail.conf"]) if existing and wanted.templates else None
         )
@@ -69,8 +69,6 @@ def _facts(wanted: Jail, host: Host) -> Facts:
         loaded = [templates.load(use, host.config.templates, builtins) for use in wanted.templates]
         is_ours = existing is not None and wanted.owner in (None, existing.owner)
         due = is_ours and provision.is_due(wanted, loaded, host.config.root(name), running=name in host.running)
-    except KeylessError as error:
-        raise KeylessError(f"Jail {name}: {error}") from error
     sources = {mount.src for mount in (*(wanted.mounts or ()), *(mount for each in loaded for mount in each.mounts))}
     return Facts(loaded, due, {source: problem for source in sources if (problem := _source_problem(source))})
 

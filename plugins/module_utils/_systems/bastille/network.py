@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,8 +78,7 @@ def parse(options: Mapping[str, Any]) -> Network:
     return Network(mode, str(address), str(gateway) if gateway else None, interface)
 
 
-def render(network: Network, name: str, present: Sequence[str] = ()) -> list[str]:
-    """`present` are the lines that it has now."""
+def render(network: Network, name: str) -> list[str]:
     if network.mode == "none":
         return [assign("ip4", "disable"), assign("ip6", "disable")]
     if network.mode == "loopback":
@@ -93,20 +92,16 @@ def render(network: Network, name: str, present: Sequence[str] = ()) -> list[str
         attach = f"ifconfig {outer} up group {GROUP} && ifconfig {network.interface} addm {outer}"
     unit = 20_000 + int(hashlib.sha256(name.encode()).hexdigest(), 16) % 10_000
     # A failed start runs no stop hook, so its link may still be there.
-    any_unit, own_unit = (
-        append(
-            "exec.prestart",
-            f"ifconfig {outer} destroy 2>/dev/null; link=$({first_try}ifconfig epair create) && "
-            f"ifconfig $link name {outer} >/dev/null && ifconfig ${{link%a}}b name {inner} >/dev/null",
-        )
-        # Through a variable, since `bastille stop` rewrites a jail.conf that says `epairNUMBER create`.
-        for first_try in ("", f"unit={unit}; ifconfig epair$unit create 2>/dev/null || ")
+    # The unit goes through a variable, since `bastille stop` rewrites a jail.conf that says `epairNUMBER create`.
+    create = (
+        f"ifconfig {outer} destroy 2>/dev/null; "
+        f"link=$(unit={unit}; ifconfig epair$unit create 2>/dev/null || ifconfig epair create) && "
+        f"ifconfig $link name {outer} >/dev/null && ifconfig ${{link%a}}b name {inner} >/dev/null"
     )
     return [
         assign("vnet"),
         assign("vnet.interface", inner),
-        # Either makes the same link, so the difference is not worth a restart.
-        any_unit if any_unit in present else own_unit,
+        append("exec.prestart", create),
         append("exec.prestart", attach),
         assign("exec.start", "ifconfig lo0 inet 127.0.0.1/8 up"),
         # pf sends no reset for a packet whose checksum was left to the interface, so a refusal would be a timeout.

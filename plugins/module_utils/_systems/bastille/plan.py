@@ -6,7 +6,7 @@ import ipaddress
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from ..._base.ownership import require_owner
 from ..zfs import datasets
 from . import jailconf, mounts, network, render
@@ -41,10 +41,8 @@ class Plan:
 def plan_all(wanted: Sequence[tuple[Jail, Facts]], host: Host) -> list[Plan]:
     plans = []
     for jail, facts in wanted:
-        try:
+        with prefixed(f"Jail {jail.name}:"):
             planned = plan(jail, facts, host)
-        except KeylessError as error:
-            raise KeylessError(f"Jail {jail.name}: {error}") from error
         plans.append(planned)
         if "destroy" in planned.steps:
             host = _without(jail.name, host)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._base import state, trees
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from . import inside
 from .spec import Jail
 from .templates import Template, install_command
@@ -67,13 +67,11 @@ def apply(wanted: Jail, templates: Sequence[Template], root: Path, restart: Call
     current = {each.digest for each in templates}
     for template in _unapplied(templates, receipt):
         for command in template.commands:
-            try:
+            with prefixed(f"{command.where}:"):
                 if command.argv:
                     execute(command.argv, command.stdin)
                 else:
                     restart()
-            except KeylessError as error:
-                raise KeylessError(f"{command.where}: {error}") from error
         # Its older content is forgotten, so that going back to that applies it again.
         kept = {digest: src for digest, src in receipt.templates.items() if src != template.src or digest in current}
         receipt.templates = {**kept, template.digest: template.src}

@@ -123,9 +123,8 @@ def _with_shape(text: str, wanted: Jail, config: Config) -> str:
         if link.mode == "loopback":
             link = replace(link, interface=link.interface or config.loopback)
         is_as_asked = link == network.observed(text) and jailconf.parameters(text).get("ip6") == ("disable",)
-        present = jailconf.sections(text).get("network")
-        if not is_as_asked or present is not None:
-            text = with_section(text, "network", network.render(link, wanted.name, present or ()), network.KEYS)
+        if not is_as_asked or "network" in jailconf.sections(text):
+            text = with_section(text, "network", network.render(link, wanted.name), network.KEYS)
         # The network's commands must run first, so the start command moves into a section behind them.
         if link.is_vnet and run_rc is None and "rc" not in jailconf.sections(text):
             run_rc = True

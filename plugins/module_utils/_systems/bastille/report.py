@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._base.errors import KeylessError
+from ..._base.files import diff
 from ..zfs.plan import snapshots_of
 from . import limits, mounts, network, render
 from .host import FILES, RECORD, Host
@@ -77,11 +78,7 @@ def diffs(planned: Plan, host: Host) -> list[dict[str, str]]:
     old, new = existing.latest if existing else {}, {**planned.files, **planned.pending}
     for file in (file for file in FILES if file != RECORD):
         texts[str(host.config.directory(name) / file)] = (old.get(file, ""), new.get(file, ""))
-    return [
-        {"before_header": header, "after_header": header, "before": pair[0], "after": pair[1]}
-        for header, pair in texts.items()
-        if pair[0] != pair[1]
-    ]
+    return [diff(header, *pair) for header, pair in texts.items() if pair[0] != pair[1]]
 
 
 def _host_interface(name: str, link: Network) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from ..._base.ownership import parse_owner
 from ..._base.sizes import parse_size
 from ..zfs.datasets import check_label
@@ -106,14 +106,12 @@ def parse(options: Mapping[str, Any]) -> Jail:
         "templates": lambda uses: tuple(TemplateUse(each["src"], _variables(each.get("args") or {})) for each in uses),
         "provision_environment": _variables,
     }
-    try:
+    with prefixed(f"Jail {given['name']}:"):
         if "clone_from" in given and ("release" in given or "type" in given):
             raise KeylessError("A clone has the release and type of its source, so leave those out.")
         if given.get("priority", 0) < 0 or given.get("provision_timeout", 1) < 1:
             raise KeylessError("priority must be 0 or more, and provision_timeout 1 or more.")
         return Jail(**{key: parsers[key](value) if key in parsers else value for key, value in given.items()})
-    except KeylessError as error:
-        raise KeylessError(f"Jail {given['name']}: {error}") from error
 
 
 def parse_tags(tags: Iterable[str]) -> list[str]:

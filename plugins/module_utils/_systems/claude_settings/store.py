@@ -84,8 +84,7 @@ def plan(observed: Observed, wanted: Wanted) -> Plan:
     elif observed.text is None:
         ledger.made_file = True
     keys = {*wanted.values, *wanted.items, *observed.ledger.values, *observed.ledger.items}
-    diff = {"before": _excerpt(before, keys), "after": _excerpt(after, keys)}
-    diff.update(before_header=str(observed.path), after_header=str(observed.path))
+    diff = files.diff(observed.path, _excerpt(before, keys), _excerpt(after, keys))
     warnings = [] if wanted == NOTHING else review.findings(after, wanted)
     return Plan(observed, text, ledger, diff, warnings)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from ..._model.durations import check_budget_duration, check_duration
 from .client import read_secret
 from .keys import LIMITS, MARK, hash_secret
@@ -85,10 +85,8 @@ def _settings(options: Mapping[str, Any], given: Collection[str]) -> dict[str, A
     settings = {name: options[name] for name in SETTINGS if name in given or options[name] is not None}
     for name, check in (("duration", check_duration), ("budget_duration", check_budget_duration)):
         if settings.get(name) is not None:
-            try:
+            with prefixed(f"{name}:"):
                 check(settings[name])
-            except KeylessError as error:
-                raise KeylessError(f"{name}: {error}") from error
     for name in ("max_budget", "rpm_limit", "tpm_limit", "max_parallel_requests"):
         if settings.get(name) is not None and not 0 <= settings[name] < math.inf:
             raise KeylessError(f"{name} must be zero or more, or null for no limit.")

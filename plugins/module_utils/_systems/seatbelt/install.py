@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._base import files
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from . import host
 from .paths import no_links
 from .policy import Policy
@@ -30,10 +30,8 @@ def prepare(wanted: Mapping[Path, Policy | None], purge: Path | None = None) -> 
     profiles = {}
     for path, policy in present.items():
         guarded = dataclasses.replace(policy, deny_write=(*policy.deny_write, str(path)))
-        try:
+        with prefixed(f"{path}:"):
             profiles[path] = render(guarded, host.read_link if on_mac else no_links)
-        except KeylessError as error:
-            raise KeylessError(f"{path}: {error}") from error
     existing = [path for path in wanted if os.path.lexists(path)]
     for path in existing:
         if not _is_ours(path) and (path.is_symlink() or not path.is_file() or path.stat().st_size):

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._base.errors import KeylessError
+from ..._base.errors import KeylessError, prefixed
 from . import baseline, syntax
 
 PATH_OPTIONS = ("read", "write", "scratch", "deny_read", "deny_write", "unix_sockets")
@@ -82,10 +82,8 @@ def _path(option: str, value: object, home: str | None) -> str:
         raise KeylessError(f"{option}: {value!r} contains `..`, which Seatbelt does not follow. Write it without.")
     if "*" in value:
         raise KeylessError(f"{option}: {value!r} looks like a pattern. Name a file, or a directory for its whole tree.")
-    try:
+    with prefixed(f"{option}:"):
         syntax.string(value)
-    except KeylessError as error:
-        raise KeylessError(f"{option}: {error}") from error
     return "/" + "/".join(parts)
 
 

@@ -56,11 +56,6 @@ def ensure(run: Run, service: Service, pending: Mapping[Path, str] | None = None
         restart(service)
 
 
-def ensure_absent(run: Run, service: Service) -> None:
-    if exists(service) and run.does(f"remove the service {service.name}"):
-        remove(service)
-
-
 def restart(service: Service) -> int:
     _receipt_path(service).unlink(missing_ok=True)
     files.write_all(files.outdated(_entries(service)))
@@ -73,14 +68,12 @@ def restart(service: Service) -> int:
     return pid
 
 
-def exists(service: Service) -> bool:
-    return service.script.exists() or manager().definition(service).path.exists()
-
-
-def remove(service: Service) -> None:
-    manager().remove(service)
-    for path in (_receipt_path(service), service.script):
-        path.unlink(missing_ok=True)
+def remove(run: Run, service: Service) -> None:
+    exists = service.script.exists() or manager().definition(service).path.exists()
+    if exists and run.does(f"remove the service {service.name}"):
+        manager().remove(service)
+        for path in (_receipt_path(service), service.script):
+            path.unlink(missing_ok=True)
 
 
 def _entries(service: Service) -> list[Entry]:

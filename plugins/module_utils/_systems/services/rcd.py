@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 from pathlib import Path
 
 from ..._base import files
@@ -72,11 +70,5 @@ def _pid_file(service: Service, kind: str) -> Path:
 
 def _holder(path: Path) -> int | None:
     """daemon(8) keeps a pid file locked, so one that can be locked is stale."""
-    with contextlib.suppress(FileNotFoundError), path.open(encoding="ascii") as file:
-        text = file.read().strip()
-        if text.isdigit():
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(text)
-    return None
+    text = (files.read_text(path) or "").strip()
+    return int(text) if text.isdigit() and files.is_locked(path) else None
