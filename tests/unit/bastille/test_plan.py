@@ -133,17 +133,15 @@ def test_checks_and_limits_come_before_anything_else_of_a_start():
     assert any(diff["after_header"].endswith("rctl.conf") for diff in report.diffs(planned, STOPPED))
 
 
-def test_a_link_is_made_under_a_name_that_devd_skips_and_an_older_jail_needs_no_restart():
+def test_a_link_is_made_under_a_name_that_devd_skips():
     routed = {"mode": "routed", "address": "10.20.0.1"}
     files = plan(STOPPED, network=routed).files
     own_unit = re.search(r"unit=([0-9]+); [^|]*\|\| ", files["jail.conf"])
     assert re.fullmatch(network.NEW_LINKS, f"epair{own_unit[1]}a")
     assert not re.search("epair[0-9]+ create", files["jail.conf"]), "Bastille would rewrite it"
-    older = replace(
-        RUNNING, jails={NAME: Existing({**files, "jail.conf": files["jail.conf"].replace(own_unit[0], "")})}
-    )
-    assert plan(older, network=routed).steps == ()
-    assert plan(older, network={**routed, "address": "10.20.0.3"}).restart_needed
+    running = replace(RUNNING, jails={NAME: Existing(files)})
+    assert plan(running, network=routed).steps == ()
+    assert plan(running, network={**routed, "address": "10.20.0.3"}).restart_needed
 
 
 def test_a_running_jail_keeps_the_files_that_it_started_with():

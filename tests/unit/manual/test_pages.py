@@ -12,7 +12,7 @@ from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.inven
 from tests.manual import backends, reference
 from tests.manual.pages import CHECKOUT, DOCS, blocks, with_files
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("roles/*/README.md")), *sorted(DOCS.rglob("*.md"))]
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("roles/*/README.md"), *DOCS.rglob("*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 
 
