@@ -49,6 +49,7 @@ for project in own site live; do
     printf '[remote "origin"]\\n\\turl = https://me:remote-secret@git.test/x.git\\n' > /klt/$project/.git/config
 done
 echo TOKEN=dotenv-secret > /klt/site/.env
+mkdir /klt/live/.vscode
 chown -R 4321:4321 /klt/*
 """
 

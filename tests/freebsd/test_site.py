@@ -234,6 +234,15 @@ def test_workspaces(site):
         assert site.inside(BRIDGED, attempt).returncode != 0, attempt
 
 
+def test_an_editors_directory_is_guarded_and_the_operator_may_delete_it(site):
+    assert "Read-only" in site.inside(BRIDGED, "touch .vscode/tasks.json").stderr
+    site.host.sh("rmdir /klt/live/.vscode; sleep 15")
+    assert site.output(BRIDGED, "cat index.html") == "hello"
+    site.host.sh(f"/usr/local/bin/keyless stop {BRIDGED} && /usr/local/bin/keyless start {BRIDGED}")
+    assert site.output(BRIDGED, "cat index.html") == "hello"
+    assert "Read-only" in site.inside(BRIDGED, "touch .git/hooks/x").stderr
+
+
 @pytest.mark.parametrize(("name", "port"), [(ROUTED, 7888), (LOOPBACK, 7889), (BRIDGED, 7890)])
 def test_only_declared_ports_let_the_lan_in(site, name, port):
     address = site.links()[name]["address"]
@@ -276,6 +285,17 @@ def test_withdrawing_a_host_ends_its_tunnel_and_reordering_moves_no_address(site
     assert site.host.sh(f"cat /tmp/{LOOPBACK}") == "hello"
     assert (site.links(), site.host.sh("cat /var/run/keyless-gate.pid")) == (before, squid)
     site.host.stop_background()
+
+
+def test_direct_and_a_limit_are_withdrawn_although_a_later_role_fails(site):
+    server, jid = f"tcp/{OUTSIDE}/5432", site.host.sh(f"jls -j {ROUTED} jid")
+    assert site.reached(f"jexec {ROUTED}", [server])
+    site.sandbox(ROUTED)["direct"], site.sandbox(ROUTED)["limits"]["processes"] = [], 19
+    site.apply("bootstrap,firewall,sandboxes", fails=True, host_bootstrap_pool="no-such-pool")
+    assert not site.reached(f"jexec {ROUTED}", [server])
+    assert site.reached(f"jexec {LOOPBACK}", [server])
+    assert site.host.sh(f"rctl jail:{ROUTED}:maxproc") == f"jail:{ROUTED}:maxproc:deny=19"
+    assert site.host.sh(f"jls -j {ROUTED} jid") == jid
 
 
 def test_a_lapse_stops_the_jail_and_keeps_it_from_starting(site):

@@ -1,17 +1,19 @@
 """Keeping a provider key, against the files that the role has written."""
 
-import pytest
+from dataclasses import replace
 
-from tests.support.in_process import call_module
+import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._proxy import kept_keys
+from ansible_collections.keyless.sandbox.plugins.module_utils._proxy.settings import Model
 
 pytestmark = pytest.mark.proxy_only
 
-STORED = {"name": "claude-test", "provider": "anthropic", "api_base": "http://127.0.0.1:9100", "keep_key": True}
+STORED = Model("claude-test", "anthropic", "claude-test", api_base="http://127.0.0.1:9100", keep_key=True)
 
 
 def test_the_host_has_a_key_to_keep_only_for_a_model_that_it_serves():
-    assert call_module("_proxy_kept_keys", models=[STORED]) == {"failed": False, "changed": False, "warnings": []}
-    refused = call_module("_proxy_kept_keys", models=[STORED, {**STORED, "name": "new"}])
-    assert refused["failed"]
-    assert "api_key is empty for new, and this host has no key to keep" in refused["msg"]
-    assert "provider-secret" not in str(refused)
+    assert "provider-secret" in kept_keys.filled_in([STORED])[0].api_key
+    with pytest.raises(KeylessError, match="api_key is empty for new, and this host has no key to keep") as refused:
+        kept_keys.filled_in([STORED, replace(STORED, name="new")])
+    assert "provider-secret" not in str(refused.value)

@@ -123,11 +123,14 @@ def test_direct_ports_and_limits_are_withdrawn_although_a_later_role_fails():
         return "5432" in rules, "7888" in rules, kernel["rctl"]["jail:opened:maxproc:deny"], "opened" in kernel["jails"]
 
     wide = {"name": "opened", "agent": "deno", "direct": "192.0.2.5:5432", "ports": 7888, "limits": {"processes": 300}}
-    narrow = {"name": "opened", "agent": "deno", "limits": {"processes": 200}}
+    narrow = {"name": "opened", "agent": "deno", "direct": "192.0.2.5:6379", "limits": {"processes": 200}}
+    with state.edit() as kernel:
+        kernel["sysctl"]["net.inet.ip.forwarding"] = "1"
     play("site", extra_sandboxes=[wide])
     assert given() == (True, True, 300, True)
     play("site", fails=True, extra_sandboxes=[narrow], host_bootstrap_pool="no-such-pool")
     assert given() == (False, False, 200, True)
+    assert "6379" not in str(state.read()["pf"]["rules"]), "Nothing opens before the firewall's own checks."
 
 
 def test_an_untouched_home_follows_the_gate_to_another_port():

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .._base import files, roots, trees
 from .._base.changes import Run
-from .._base.errors import KeylessError
+from .._base.errors import KeylessError, prefixed
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
@@ -19,7 +19,7 @@ from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, 
 
 
 class _Overtaken(Exception):
-    """The agent has done some work since the plan was made."""
+    """The agent has done some work since the plan was made, or the operator has stopped it."""
 
 
 class Lifecycle:
@@ -46,11 +46,12 @@ class Lifecycle:
             self._site.prepare(library)
             if files.outdated(found.record()) and self._run.does("note which directories sandboxes can write"):
                 files.write_all(found.record())
-            self._site.finish(self.bring_up(found, retired))
+            planned = self.bring_up(found, retired)
+            report = ["These sandboxes are stopped, with their files kept:", *self.problems.values()]
+            with prefixed("\n".join([*report, "Besides:"])) if self.problems else contextlib.nullcontext():
+                self._site.finish(planned)
         if self.problems:
-            raise KeylessError(
-                "\n".join(["These sandboxes are stopped, with their files kept:", *self.problems.values()])
-            )
+            raise KeylessError("\n".join(report))
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
         presence = self._presence()
@@ -92,22 +93,22 @@ class Lifecycle:
                 losers.append(name)
             elif now and launch and now.state == "present":
                 staying.append(now)
-        self._retire_all(losers)
+        stuck = self._retire_all(losers)
         failed = self._site.tighten(staying) if tighten and staying else ()
-        self._retire_all(sorted(failed))
+        if stuck := stuck + self._retire_all(sorted(failed)):
+            raise KeylessError("\n".join(stuck))
         return {*losers, *failed}
 
-    def _retire_all(self, names: list[str]) -> None:
-        """One that cannot be stopped does not keep the others running."""
+    def _retire_all(self, names: list[str]) -> list[str]:
+        """Returns the errors, since one that cannot be stopped must not keep the others running."""
         errors = []
         for name in names:
             try:
                 if self._run.does(str(Step(name, Action.RETIRE))):
                     self._retire(name)
             except (KeylessError, OSError) as error:
-                errors.append(observe.about(name, error))
-        if errors:
-            raise KeylessError("\n".join(errors))
+                errors.append(f"sandbox {name!r} could not be stopped: {error}")
+        return errors
 
     def _observe(self, name: str, presence: Mapping[str, Presence], found: sources.Survey) -> Observed:
         return observe.observe(self._backend, self._site, self._declared[name], presence.get(name, Presence()), found)
@@ -118,22 +119,16 @@ class Lifecycle:
             self._run.warn(warning)
         for name in dict.fromkeys(step.name for step in planned.steps):
             try:
-                with self._about(name):
-                    for step in (step for step in planned.steps if step.name == name):
-                        if self._run.does(str(step)):
-                            self._take(step.action, self._declared[name], found)
+                for step in (step for step in planned.steps if step.name == name):
+                    if self._run.does(str(step)):
+                        self._take(step.action, self._declared[name], found)
             except _Overtaken:
                 # Nothing runs in it now, so this plan holds.
                 again = {name: self._observe(name, self._presence(), found)}
                 self._carry_out(plan([self._declared[name]], again, (), self._backend.lives_on), found)
-
-    @contextlib.contextmanager
-    def _about(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (KeylessError, OSError) as error:
-            self.problems[name] = observe.about(name, error)
-            self._retire_all([name] if self._presence().get(name, Presence()).is_active else [])
+            except (KeylessError, OSError) as error:
+                stuck = self._retire_all([name] if self._presence().get(name, Presence()).is_active else [])
+                self.problems[name] = "\n".join([observe.about(name, error), *stuck])
 
     def _take(self, action: Action, sandbox: Sandbox, found: sources.Survey) -> None:
         name, site = sandbox.name, self._site
@@ -142,13 +137,7 @@ class Lifecycle:
         elif action == Action.BUILD:
             site.build(sandbox)
         elif action == Action.DELETE:
-            if sandbox.state != "absent":
-                # If there is no new image, it keeps the old one.
-                site.build(sandbox)
-                site.halt(name)
-                if observe.unsaved(self._backend, site, name):
-                    raise _Overtaken
-            self._delete(name)
+            self._delete(name) if sandbox.state == "absent" else self._give_up_image(sandbox)
         elif action == Action.CREATE:
             site.create(sandbox, found)
         elif action == Action.HALT:
@@ -158,6 +147,14 @@ class Lifecycle:
         else:
             # Its account, and which builds it has, are known only once it has been created.
             self._furnish(action, sandbox, site.fit(sandbox, found), found)
+
+    def _give_up_image(self, sandbox: Sandbox) -> None:
+        # If there is no new image, it keeps the old one.
+        self._site.build(sandbox)
+        self._site.halt(sandbox.name)
+        if brake.is_on(sandbox.name) or observe.unsaved(self._backend, self._site, sandbox.name):
+            raise _Overtaken
+        self._site.delete(sandbox.name)
 
     def _furnish(self, action: Action, sandbox: Sandbox, fit: Fit, found: sources.Survey) -> None:
         if action == Action.CLONE:

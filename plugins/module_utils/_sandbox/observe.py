@@ -48,12 +48,7 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
         )
     may_renew = fit.has_old_image and not is_braked
     changed = unsaved(backend, site, name) if may_renew else []
-    if (
-        presence.has_clone
-        and not has_workspace
-        and "workspace" not in changed
-        and clone_is_unsaved(backend, site, name)
-    ):
+    if not has_workspace and "workspace" not in changed and clone_is_unsaved(backend, site, name):
         changed.append("workspace")
     return Observed(
         presence,
@@ -75,7 +70,8 @@ def unsaved(backend: Backend, site: Provisioner, name: str) -> list[str]:
 
 
 def clone_is_unsaved(backend: Backend, site: Provisioner, name: str) -> bool:
-    return backend.work(name).workspace_changed() or site.has_snapshots_of_clone(name)
+    work = backend.work(name)
+    return work.workspace.exists() and (work.workspace_changed() or site.has_snapshots_of_clone(name))
 
 
 def settings_changes(backend: Backend, fit: Fit) -> tuple[list[files.Entry], set[Path]]:

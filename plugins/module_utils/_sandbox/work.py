@@ -1,6 +1,7 @@
 """A sandbox's own files, its home and its clone: how they began, and whether the agent has changed them."""
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -90,7 +91,7 @@ class Work:
         return content is not None and origin.is_seed(path, content)
 
     def missing_seeds(self, seeds: Mapping[str, str]) -> dict[str, str]:
-        return {path: text for path, text in seeds.items() if self._read(path) is None}
+        return {path: text for path, text in seeds.items() if self._is_missing(path)}
 
     def stale_seeds(self, seeds: Mapping[str, str]) -> dict[str, str]:
         """Those that are to replace an older seed, which the agent has not changed."""
@@ -100,6 +101,15 @@ class Work:
 
     def is_seeded_with(self, seeds: Mapping[str, str]) -> bool:
         return seeds.items() <= self.origin().home_files.items() and not self.stale_seeds(seeds)
+
+    def _is_missing(self, path: str) -> bool:
+        try:
+            with trees.parent_of(self.top, f"{self.home_below}/{path}") as (parent, name):
+                os.lstat(name, dir_fd=parent)
+        except OSError as error:
+            # A link of the agent's, here or on the way, stays.
+            return isinstance(error, FileNotFoundError)
+        return False
 
     def _read(self, path: str) -> Optional[bytes]:
         return trees.read_file(self.top, f"{self.home_below}/{path}")

@@ -26,6 +26,8 @@ def call(argv, stdin):
 
 
 def main():
+    if os.path.basename(sys.argv[0]) == "pfctl" and not os.path.exists("/dev/pf"):
+        sys.exit("pfctl: /dev/pf: No such file or directory")
     status, output, errors = call([os.path.basename(sys.argv[0]), *sys.argv[1:]], sys.stdin.read)
     sys.stdout.write(output)
     sys.stderr.write(errors)

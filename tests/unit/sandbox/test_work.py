@@ -98,3 +98,12 @@ def test_an_absent_sandbox_with_work_is_deleted_only_with_discard(monkeypatch, w
         assert result.steps == [] and f"there are changes in its {part} " in result.problems["alpha"]
     else:
         assert (result.steps, result.problems) == ([plan.Step("alpha", plan.Action.DELETE)], {})
+
+
+@pytest.mark.parametrize("linked", [MAVEN, ".m2"])
+def test_a_seed_that_the_agent_has_replaced_by_a_link_is_not_missing(work, linked):
+    path = work.top / "home" / linked
+    path.rename(work.top / "home/dotfile")
+    assert work.missing_seeds(OLD).keys() == {MAVEN}
+    path.symlink_to("/home/agent/dotfile")
+    assert (work.missing_seeds(OLD), work.stale_seeds(OLD)) == ({}, {})

@@ -26,6 +26,7 @@ def boundary(name: str) -> Boundary:
     places, is_running = store.places(plan.gate, plan.gate_ports), name in kernel.running()
     closed_devices = [(("read", f"/dev/{device}"), checks.fails_with(["ENOENT"])) for device in ("zfs", "pf", "mem")]
     limits = checks.limits([], launch.limits["openfiles"], _limit_faults(launch, is_running))
+    guarded = [path for path in launch.guarded if os.path.lexists(launch.root + path)]
     inspected = {"the firewall": _firewall_faults(name, plan)}
     if not is_running and (lapse := files.read_text(store.lapse_record(name))):
         inspected["the watchdog"] = [f"it stopped the jail, because {lapse}"]
@@ -38,7 +39,7 @@ def boundary(name: str) -> Boundary:
         read_only=["/", "/etc", "/usr/bin", "/usr/local/bin", *launch.read_only],
         private_paths=[Path("/etc/master.passwd"), store.CONFIG, Path(launch.root).parents[1]],
         own_checks=[
-            checks.read_only_mounts([*checks.declared_read_only(launch.sandbox, places), *launch.guarded], places),
+            checks.read_only_mounts([*checks.declared_read_only(launch.sandbox, places), *guarded], places),
             replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],

@@ -10,6 +10,7 @@ import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..._base import files
 from ..._base.changes import Run
@@ -34,18 +35,34 @@ _FORWARDING = "net.inet.ip.forwarding"
 _PFLOG = "/etc/rc.d/pflog"
 
 
-def update_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
-    """Those of jails that keep their links. What has no route is left out here, and `converge` reports it."""
-    plan, routes, wanted = links.require(), _routes(sandboxes), []
-    for each in (each for each in sandboxes if each.name in plan.links):
-        ports = tuple(Port(one.port, tuple(source for source in one.sources if source in routes)) for one in each.ports)
-        direct = tuple(rule for rule in each.direct if rule.address in routes)
-        wanted.append(_anchor(replace(each, direct=direct, ports=ports), plan, routes))
-    _load(wanted, run, purge=False)
+def narrow_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
+    """Those of jails that keep their links. Only `converge` opens anything, after its checks."""
+    plan, routes = links.require(), _routes(sandboxes)
+    narrowed = (_as_far_as_open(each, plan, routes) for each in sandboxes if each.name in plan.links)
+    _load([_anchor(each, plan, routes) for each in narrowed], run, purge=False)
+
+
+def _as_far_as_open(sandbox: Sandbox, plan: Plan, routes: Mapping[str, Route]) -> Sandbox:
+    stored = store.read(links.anchor_name(sandbox.name))
+    lines = set(stored.text.splitlines() if stored else ())
+
+    def is_open(**entry: Any) -> bool:
+        alone = Sandbox(sandbox.name, **entry)
+        return routes.keys() >= {*_far_ends(alone)} and lines >= {*_anchor(alone, plan, routes).rules.splitlines()}
+
+    ports = (
+        Port(each.port, tuple(source for source in each.sources if is_open(ports=[Port(each.port, (source,))])))
+        for each in sandbox.ports
+        if is_open(ports=[Port(each.port)])
+    )
+    return replace(sandbox, direct=tuple(rule for rule in sandbox.direct if is_open(direct=[rule])), ports=tuple(ports))
 
 
 def converge(host: Host, run: Run) -> bool:
     """Returns whether the host's default-deny rules are on trial."""
+    if run.check_mode and not os.path.exists("/dev/pf"):
+        # A dry run has not loaded the kernel's module.
+        return run.does("set up the firewall")
     before, plan, settings = links.load() or Plan(), addresses.planned(host), host.jail_settings()
     present = [sandbox for sandbox in host.sandboxes if sandbox.state == "present"]
     open_links = {sandbox.name: plan.links[sandbox.name] for sandbox in present}

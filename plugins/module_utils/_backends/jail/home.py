@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import tarfile
 from collections.abc import Mapping
 
@@ -12,8 +13,9 @@ from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._sandbox.launch import Launch
 from ..._sandbox.work import Work
-from ..._systems.bastille import inside, lifecycle
+from ..._systems.bastille import host, inside, jails, kernel, lifecycle, mounts
 from ..._systems.bastille.config import Config
+from ..._systems.bastille.spec import Jail
 from . import store
 
 _ACCOUNT = """set -e
@@ -51,8 +53,19 @@ def seed(launch: Launch, config: Config, seeds: Mapping[str, str]) -> None:
     put_in_home(launch.name, launch.owner, {**work.missing_seeds(seeds), **work.stale_seeds(seeds)})
 
 
-def start(launch: Launch, config: Config) -> None:
+def drop_lost_guards(launch: store.Launch, config: Config) -> None:
+    """A jail does not start while the source of a mount is gone, and the operator may delete an editor's directory."""
+    name = launch.name
+    held = mounts.declared(mounts.parse_fstab(host.require(config, name).latest["fstab"]), name, config)
+    lost = {each.dest for each in held if not each.dest.endswith("/.git") and not os.path.lexists(each.src)}
+    kept = tuple(each for each in held if each.dest not in lost.intersection(launch.guarded))
+    if kept != held and name not in kernel.running():
+        jails.converge([Jail(name, "stopped", mounts=kept)])
+
+
+def start(launch: store.Launch, config: Config) -> None:
     with host_lock():
+        drop_lost_guards(launch, config)
         lifecycle.start(launch.name, config)
         # A snapshot may be older than the account and the seeds.
         if not has_account(launch.name, config, launch.owner):

@@ -48,7 +48,8 @@ _WATCHDOG = Service(
 
 def python(executable: str) -> str:
     """Not python3.11, which goes when the packages move on to the next version."""
-    return re.sub(r"/python3\.[0-9]+t?$", "/python3", os.path.realpath(executable))
+    lasting = re.sub(r"/python3\.[0-9]+t?$", "/python3", os.path.realpath(executable))
+    return lasting if os.path.exists(lasting) else os.path.realpath(executable)
 
 
 def install(library: Mapping[str, str], template: Mapping[str, str], config: Config, run: Run) -> None:

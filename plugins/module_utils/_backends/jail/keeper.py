@@ -42,6 +42,7 @@ def check(name: str) -> None:
 def boot() -> None:
     from ..._systems.bastille import config as bastille
     from ..._systems.bastille import lifecycle
+    from . import home
 
     problems = []
     with host_lock():
@@ -49,6 +50,7 @@ def boot() -> None:
         for launch in store.SETTINGS.every():
             try:
                 if may_run(launch.sandbox):
+                    home.drop_lost_guards(launch, config)
                     lifecycle.start(launch.name, config, check)
             except KeylessError as error:
                 problems.append(f"{launch.name}: {error}")

@@ -122,7 +122,7 @@ class JailProvisioner:
         failed = set()
         try:
             with files.locked(guard.LOCK, unless=self._run.check_mode):
-                firewall.update_anchors(sandboxes, self._run)
+                firewall.narrow_anchors(sandboxes, self._run)
         except (KeylessError, OSError) as error:
             self._run.warn(f"The jails are stopped, because their firewall could not be updated: {error}")
             return [sandbox.name for sandbox in sandboxes]
@@ -154,7 +154,7 @@ class JailProvisioner:
             for dataset in self._unmounted(name).values():
                 if self._run.does(f"{name}: mount {dataset}"):
                     self.halt(name)
-                    execute(["zfs", "mount", dataset])
+                    execute(["zfs", "mount", dataset], check=False)
                     self._seen = None
         installation.install(library, self._declared.jail_settings().template, self._config, self._run)
 
@@ -190,6 +190,8 @@ class JailProvisioner:
                 raise KeylessError(
                     f"sandbox {name!r}, {field}: {path!r} overlaps Bastille's files. Name a project directory."
                 )
+        for dataset in () if self._run.check_mode else self._unmounted(name).values():
+            raise KeylessError(f"{dataset} cannot be mounted. `zfs mount {dataset}` says why.")
         if name not in self._links.links:
             raise KeylessError("the firewall does not know it. Run site.yml, or the role egress_firewall.")
         builds = linux.installed(config.root(name)) if self._declared.jail_settings().linux_runtime else None
@@ -264,7 +266,11 @@ class JailProvisioner:
         clones.make(sandbox, source, owner, self._host, self._run.warn)
 
     def activate(self, sandbox: Sandbox, found: Survey) -> None:
-        self._apply(self._wanted(sandbox, found)[0])
+        try:
+            self._apply(self._wanted(sandbox, found)[0])
+        except KeylessError:
+            # Once more, from a new look: the watchdog or the operator may have stopped it meanwhile.
+            self._apply(self._wanted(sandbox, found)[0])
 
     def seed(self, launch: Launch, seeds: Mapping[str, str]) -> None:
         name = launch.name

@@ -35,9 +35,7 @@ def _parts(name: str) -> dict[str, list[Dataset]]:
     """The snapshots of the root's dataset, and then of the workspace's, oldest first."""
     top = bastille.read().dataset(name)
     found = datasets.read([str(top)])
-    taken = sorted((each for each in found.values() if each.is_snapshot), key=lambda each: each.createtxg)
-    parts = (part for part in (f"{top}/root", f"{top}/workspace") if part in found)
-    return {part: [each for each in taken if each.dataset == part] for part in parts}
+    return {part: plan.snapshots_of(part, found) for part in (f"{top}/root", f"{top}/workspace") if part in found}
 
 
 def listing(name: str) -> list[Snapshot]:

@@ -38,7 +38,7 @@ def converge(
 def take(names: Sequence[str], label: str) -> None:
     """Of all these datasets at one moment."""
     with host_lock():
-        _apply(Step(("snapshot", *(f"{name}@{datasets.check_label(label)}" for name in names))))
+        run(["zfs", "snapshot", *(f"{name}@{datasets.check_label(label)}" for name in names)])
 
 
 def destroy(snapshots: Sequence[str]) -> None:

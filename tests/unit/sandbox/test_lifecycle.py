@@ -1,0 +1,68 @@
+"""What the life cycle does when something happens between the plan and its steps."""
+
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._gate import brake
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Sandbox
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import lifecycle, observe, sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.plan import Fit, Presence
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.work import Work
+
+NAMES = ("alpha", "beta")
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Two running sandboxes, each due a new image."""
+    site, backend = MagicMock(), MagicMock(lives_on=True)
+    backend.provisioner.return_value, backend.settings.root = site, tmp_path / "settings"
+    backend.work = lambda name: Work(tmp_path / name, "home", tmp_path / name / "workspace", tmp_path / name / "origin")
+    site.presence.return_value = dict.fromkeys(NAMES, Presence(True, True, True, True))
+    site.unsaved.return_value, site.has_snapshots_of_clone.return_value = [], False
+    site.fit.return_value, site.braked = Fit(MagicMock(), [], {}, has_old_image=True), set()
+    monkeypatch.setattr(brake, "is_on", site.braked.__contains__)
+    monkeypatch.setattr(brake, "release", site.braked.discard)
+    monkeypatch.setattr(observe, "settings_changes", lambda *_: ([], set()))
+    monkeypatch.setattr(lifecycle.Lifecycle, "_diffs", lambda *_: [])
+    monkeypatch.setattr(Work, "save", lambda *_: None)
+
+    def run():
+        host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES])
+        cycle = lifecycle.Lifecycle(backend, host, Run(False, lambda _warning: None))
+        cycle.bring_up(sources.Survey({}, [], []), set())
+        return cycle.problems
+
+    site.run = run
+    return site
+
+
+def deleted(site):
+    return [call.args[0] for call in site.delete.call_args_list]
+
+
+def test_untouched_sandboxes_take_the_new_image(site):
+    assert (site.run(), deleted(site)) == ({}, ["alpha", "beta"])
+
+
+def test_a_stop_during_the_build_keeps_the_jail_and_the_mark(site):
+    site.build.side_effect = lambda _sandbox: site.braked.add("alpha")
+    assert (site.run(), deleted(site), site.braked) == ({}, ["beta"], {"alpha"})
+
+
+def test_a_sandbox_that_fails_and_cannot_be_stopped_does_not_hold_up_the_next(site):
+    site.create.side_effect, site.retire.side_effect = [KeylessError("no room"), None], KeylessError("busy")
+    assert site.run() == {"alpha": "sandbox 'alpha': no room\nsandbox 'alpha' could not be stopped: busy"}
+    assert [call.args[0].name for call in site.activate.call_args_list] == ["beta"]
+
+
+def test_files_where_a_clone_is_to_be_made_are_kept(site, tmp_path):
+    site.presence.return_value = dict.fromkeys(NAMES, Presence(exists=True))
+    site.fit.return_value = Fit(MagicMock(), [], {})
+    (tmp_path / "alpha/workspace").mkdir(parents=True)
+    (tmp_path / "alpha/workspace/restored").touch()
+    assert "the present clone has changes" in site.run()["alpha"]
+    assert [call.args[0].name for call in site.clone.call_args_list] == ["beta"]
