@@ -33,6 +33,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._base import files, roots
+from ..module_utils._base.changes import Run
 from ..module_utils._base.module import execute
 from ..module_utils._systems import runtimes
 
@@ -45,18 +46,12 @@ def work(module: AnsibleModule) -> dict[str, Any]:
     for directory in shared:
         if directory.is_dir() and set(directory.iterdir()) <= set(doomed):
             doomed.append(directory)
-    if not module.check_mode:
-        for path in doomed:
-            files.remove(path)
-        if not roots.CONFIG.exists():
-            # Only locks are left in it, and a removal that finds nothing to do makes those too.
-            files.remove(roots.RUN)
-    kept = sorted(str(path) for path in roots.STATE.glob("*") if path not in doomed)
-    return {
-        "changed": bool(doomed),
-        "kept": kept,
-        "diff": {"before": "".join(f"{path}\n" for path in doomed), "after": ""},
-    }
+    run = Run(module.check_mode, module.warn)
+    run.remove(*doomed)
+    if not module.check_mode and not roots.CONFIG.exists():
+        # Only locks are left in it, and a removal that finds nothing to do makes those too.
+        files.remove(roots.RUN)
+    return {**run.result(), "kept": sorted(str(path) for path in roots.STATE.glob("*") if path not in doomed)}
 
 
 def main() -> None:

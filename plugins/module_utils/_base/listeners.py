@@ -30,3 +30,13 @@ def require_free(address: str, port: int) -> None:
     # On a Mac, root may bind one address beside a listener on all of them, and a service's account may not.
     if port and system.NAME == "macos" and is_listening(address, port):
         raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+
+
+def datagram_receiver(address: str, port: int) -> socket.socket:
+    """One that is shown to hear this host. Raises OSError."""
+    receiver = socket.socket(_family(address), socket.SOCK_DGRAM)
+    receiver.bind((address, port))
+    receiver.settimeout(5)
+    receiver.sendto(b"control", (local_address(address), receiver.getsockname()[1]))
+    receiver.recv(16)
+    return receiver

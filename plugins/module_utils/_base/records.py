@@ -36,8 +36,8 @@ def _build(kind: Any, data: Any) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Union:
         return None if data is None else _build(arguments[0], data)
-    if origin is tuple:
-        return tuple(_build(arguments[0], item) for item in data)
+    if origin in (tuple, list):
+        return origin(_build(arguments[0], item) for item in data)
     if origin is collections.abc.Mapping:
         return {key: _build(arguments[1], item) for key, item in data.items()}
     if kind in (Any, str, int, float, bool) or origin is typing.Literal:

@@ -23,6 +23,7 @@ _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EMLINK)
 #: A directory with this many above it is listed, and not entered.
 DEEPEST = 128
+_DEEPEST_IN_A_WHOLE = 1000
 
 
 class Node(NamedTuple):
@@ -38,10 +39,6 @@ class Node(NamedTuple):
     @property
     def is_directory(self) -> bool:
         return stat.S_ISDIR(self.status.st_mode)
-
-    @property
-    def is_too_deep(self) -> bool:
-        return self.is_directory and self.path.count("/") >= DEEPEST
 
 
 class Moving(KeylessError):
@@ -122,7 +119,9 @@ def read_link(top: Path, path: str) -> str:
         raise
 
 
-def walk(top: Path | int, skips: Callable[[Node], bool] = lambda _node: False) -> Iterator[Node]:
+def walk(
+    top: Path | int, skips: Callable[[Node], bool] = lambda _node: False, deepest: int = DEEPEST
+) -> Iterator[Node]:
     """Everything below `top` that is not skipped or deleted meanwhile. Stored fingerprints depend on the order."""
     pending: list[list[str]] = [[]]
     with opened(top, ()) as root:
@@ -136,15 +135,15 @@ def walk(top: Path | int, skips: Callable[[Node], bool] = lambda _node: False) -
                         continue
                     # ZFS's own door to the snapshots has this inode, which no file has.
                     if (node.path, node.status.st_ino) != (".zfs", 1) and not skips(node):
-                        pending += [[*parts, name]] if node.is_directory and not node.is_too_deep else []
+                        pending += [[*parts, name]] if node.is_directory and len(parts) < deepest else []
                         yield node
 
 
 def walk_whole(top: Path | int, skips: Callable[[Node], bool] = lambda _node: False) -> Iterator[Node]:
     """For a caller that must miss nothing."""
-    for node in walk(top, skips):
-        if node.is_too_deep:
-            raise OSError(errno.ENAMETOOLONG, f"Directories are nested more than {DEEPEST} deep", node.path[:200])
+    for node in walk(top, skips, _DEEPEST_IN_A_WHOLE):
+        if node.is_directory and node.path.count("/") >= _DEEPEST_IN_A_WHOLE:
+            raise OSError(errno.ENAMETOOLONG, "Directories are nested too deep", node.path[:200])
         yield node
 
 
@@ -200,7 +199,7 @@ def _copy(node: Node, path: Path) -> os.stat_result | None:
 
 def give(top: Path, owner: tuple[int, int]) -> None:
     """Only for a tree in which nothing runs. The top comes last, so it marks a finished change."""
-    for node in walk(top):
+    for node in walk_whole(top):
         os.chown(node.name, *owner, dir_fd=node.parent, follow_symlinks=False)
     os.chown(top, *owner)
 

@@ -16,8 +16,3 @@ class Limits(NamedTuple):
     memory: int = 512 << 20
     max_input: int = 1 << 20
     max_output: int = 1 << 20
-
-
-def size_text(size: int) -> str:
-    units = ((30, "G"), (20, "M"), (10, "K"))
-    return next((f"{size >> bits}{unit}" for bits, unit in units if size % (1 << bits) == 0), f"{size} bytes")

@@ -23,11 +23,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .._base import system
+from .._base import display, system
 from .._base.commands import run
 from .._base.errors import KeylessError
 from .engines import Engine
-from .request import Limits, size_text
+from .request import Limits
 
 START_SECONDS = 120
 # Seconds between two looks at the memory. Outside Linux, each one starts a process.
@@ -124,9 +124,9 @@ def _finite(text: str) -> float:
 
 def _exceeded(limit: str, limits: Limits) -> dict[str, Any]:
     what, option = {
-        "input": (f"is longer than {size_text(limits.max_input)}", "--max-input"),
-        "output": (f"gave more than {size_text(limits.max_output)} of result and output", "--max-output"),
-        "memory": (f"and its engine needed more than {size_text(limits.memory)} of memory", "--memory"),
+        "input": (f"is longer than {display.size(limits.max_input)}", "--max-input"),
+        "output": (f"gave more than {display.size(limits.max_output)} of result and output", "--max-output"),
+        "memory": (f"and its engine needed more than {display.size(limits.memory)} of memory", "--memory"),
         "time": (f"ran for more than {limits.timeout:g} s", "--timeout"),
     }[limit]
     return {"ok": False, "error": f"The snippet {what}. {option} raises the limit.", "limit": limit}

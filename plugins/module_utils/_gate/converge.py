@@ -90,7 +90,7 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
     outdated = files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
-    to_start = [one for one in (services.gate(), services.rotation()) if lifecycle.observe(one).needs_restart]
+    to_start = [one for one in (services.gate(), services.rotation()) if lifecycle.needs_restart(one)]
     if edits.was_edited() and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
@@ -115,7 +115,7 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     for service in to_start:
         lifecycle.restart(service)
     if not loaded and services.gate() not in to_start:
-        os.kill(lifecycle.observe(services.gate()).pid or lifecycle.restart(services.gate()), signal.SIGHUP)
+        os.kill(lifecycle.manager().pid(services.gate()) or lifecycle.restart(services.gate()), signal.SIGHUP)
     _await_loaded(planned)
     edits.note_loaded()
     _end_revoked_connections(planned, before, run.warn)

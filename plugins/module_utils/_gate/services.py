@@ -35,14 +35,8 @@ def rotation() -> Service:
     logrotate = ["logrotate", "--state", str(store.LOGS / ".logrotate-state"), str(_ROTATION_CONFIG)]
     if _NEWSYSLOG:
         logrotate = ["newsyslog", "-r", "-f", str(_ROTATION_CONFIG)]
-    command = [
-        "/bin/sh",
-        "-c",
-        "trap 'kill $!; exit 0' TERM; while :; do \"$@\"; sleep 60 & wait; done",
-        "sh",
-        *logrotate,
-    ]
-    return Service("keyless-gate-logs", command, store.ACCOUNT, "Rotation of the gate's logs")
+    command = ["/bin/sh", "-c", "trap 'kill $!; exit 0' TERM; while :; do \"$@\"; sleep 60 & wait; done", "sh"]
+    return Service("keyless-gate-logs", command + logrotate, store.ACCOUNT, "Rotation of the gate's logs")
 
 
 def rotation_helpers() -> list[Entry]:

@@ -15,7 +15,9 @@ _MODEL_CREDENTIALS = re.compile(
     r"|CLAUDE_CODE_OAUTH_TOKEN"
 )
 
-model_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*", "one model's name. List each model")
+# What the gate lets through in the path of a call in Gemini's format.
+MODEL_NAME = r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*"
+model_name = values.matching(MODEL_NAME, "one model's name. List each model")
 package_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9+._@/-]*(?<!-)", "a package name, such as jq")
 variable_name = values.matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name. Use letters, digits and _")
 

@@ -1,10 +1,10 @@
 """The checked `keyless_proxy_*` variables, and the form in which they travel to the host."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Optional
+
+from .._base import records
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Model:
     model: str
     api_key: str = field(default="", repr=False)
     api_base: str = ""
-    price: Price | None = None
+    price: Optional[Price] = None
     free: bool = False
     keep_key: bool = False
 
@@ -31,8 +31,8 @@ class Model:
 class Settings:
     """Where a value is bad, `problems` says so and the field holds its default."""
 
-    problems: Sequence[str]
-    models: Sequence[Model]
+    problems: list[str]
+    models: tuple[Model, ...]
     listen: str
     port: int
     address: str
@@ -51,11 +51,6 @@ class Settings:
         return {"settings": settings, "secrets": secrets}
 
     @classmethod
-    def from_options(cls, settings: Mapping[str, Any], secrets: Mapping[str, Any]) -> Settings:
-        models = tuple(
-            Model(**{**model, "api_key": key, "price": model["price"] and Price(**model["price"])})
-            for model, key in zip(settings["models"], secrets["api_keys"])
-        )
-        return cls(
-            database_url=secrets["database_url"], redis_url=secrets["redis_url"], **{**settings, "models": models}
-        )
+    def from_options(cls, settings: Mapping[str, Any], secrets: Mapping[str, Any]) -> "Settings":
+        models = [{**model, "api_key": key} for model, key in zip(settings["models"], secrets["api_keys"])]
+        return records.from_json(cls, {**settings, **secrets, "models": models})

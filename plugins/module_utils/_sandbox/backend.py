@@ -87,6 +87,9 @@ class Snapshots(Protocol):
     def workspaces(self, name: str, label: str) -> tuple[Path, Path] | None:
         """As it was and as it is. None unless it is a clone."""
 
+    def saved(self, name: str, label: str) -> Path:
+        """Where the snapshot has what lay in `Work.top`."""
+
     def other_changes(self, name: str, label: str) -> list[Change]:
         """In the home and, in a jail, the system."""
 

@@ -66,11 +66,12 @@ class Lifecycle:
         """Without `discard`, homes and clones stay."""
         with self._site.locked():
             presence = self._presence()
-            steps = [Step(name, Action.RETIRE) for name in presence if presence[name].is_active]
-            steps += [Step(name, Action.DELETE) for name in presence if presence[name].exists and discard]
+            if stuck := self._retire_all([name for name in presence if presence[name].is_active]):
+                raise KeylessError("\n".join(stuck))
+            steps = [Step(name, Action.DELETE) for name in presence if presence[name].exists and discard]
             for step in steps:
                 if self._run.does(str(step)):
-                    (self._retire if step.action == Action.RETIRE else self._delete)(step.name)
+                    self._delete(step.name)
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
             with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY] if discard else []
@@ -84,20 +85,25 @@ class Lifecycle:
 
     def _withdraw(self, found: sources.Survey, tighten: bool) -> set[str]:
         """Returns the sandboxes that it has stopped."""
-        losers, staying = [], []
-        for name in (name for name, presence in self._presence().items() if presence.is_active):
-            now, launch = self._declared.get(name), self._backend.settings.load(name)
-            if loses_something(launch.sandbox if launch else None, now, self._site.tightens) or (
-                now and self._site.withdraws(now, found)
-            ):
-                losers.append(name)
-            elif now and launch and now.state == "present":
-                staying.append(now)
+        losers = [name for name, each in self._presence().items() if each.is_active and self._loses(name, found)]
+        others = (name for name in self._backend.settings.names() if name not in losers)
+        staying = [self._declared[name] for name in others if self._declared[name].state == "present"]
+        staying = [each for each in staying if self._backend.settings.load(each.name)]
         stuck = self._retire_all(losers)
         failed = self._site.tighten(staying) if tighten and staying else ()
         if stuck := stuck + self._retire_all(sorted(failed)):
             raise KeylessError("\n".join(stuck))
         return {*losers, *failed}
+
+    def _loses(self, name: str, found: sources.Survey) -> bool:
+        now = self._declared.get(name)
+        try:
+            launch = self._backend.settings.load(name)
+            is_narrowed = loses_something(launch.sandbox if launch else None, now, self._site.tightens)
+            return is_narrowed or bool(now and self._site.withdraws(now, found))
+        except (KeylessError, OSError) as error:
+            self._run.warn(f"sandbox {name!r} is stopped and set up anew: {error}")
+            return True
 
     def _retire_all(self, names: list[str]) -> list[str]:
         """Returns the errors, since one that cannot be stopped must not keep the others running."""
@@ -105,7 +111,9 @@ class Lifecycle:
         for name in names:
             try:
                 if self._run.does(str(Step(name, Action.RETIRE))):
-                    self._retire(name)
+                    self._site.retire(name)
+                    files.remove(self._backend.settings.root / name)
+                    attach.close(name)
             except (KeylessError, OSError) as error:
                 errors.append(f"sandbox {name!r} could not be stopped: {error}")
         return errors
@@ -133,7 +141,7 @@ class Lifecycle:
     def _take(self, action: Action, sandbox: Sandbox, found: sources.Survey) -> None:
         name, site = sandbox.name, self._site
         if action == Action.RETIRE:
-            self._retire(name)
+            self.problems[name] = "\n".join([self.problems[name], *self._retire_all([name])])
         elif action == Action.BUILD:
             site.build(sandbox)
         elif action == Action.DELETE:
@@ -174,12 +182,6 @@ class Lifecycle:
             # First the record, so that neither the old seeds nor the new ones count as the agent's work.
             work.save(work.origin().seeded_with(fit.seeds))
             self._site.seed(fit.launch, fit.seeds)
-
-    def _retire(self, name: str) -> None:
-        """Its files stay."""
-        self._site.retire(name)
-        files.remove(self._backend.settings.root / name)
-        attach.close(name)
 
     def _delete(self, name: str) -> None:
         self._site.delete(name)

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._base import files, roots
+from .._base import files, listeners, roots
 from .._base.errors import KeylessError
 from .._gate import converge as gate
 from .._gate import decisions, squid, wanted
@@ -112,14 +112,14 @@ def _targets(boundary: Boundary) -> Iterator[checks.Targets]:
     keys = [*map(gate_store.load_key, gate_store.names_with_keys()), files.read_text(_MASTER_KEY)]
     keys += _provider_keys()
     with contextlib.ExitStack() as stack:
-        listeners, receivers = [], {}
+        servers, receivers = [], {}
         for address in boundary.host_addresses:
             # A host may have IPv6 switched off.
             with contextlib.suppress(OSError):
                 port, receivers[address] = _listen(address, stack)
-                listeners.append((address, port))
+                servers.append((address, port))
         yield checks.Targets(
-            listeners=listeners,
+            listeners=servers,
             other_gate_ports=[roster.base_port, *others],
             proxy=roster.proxy,
             private_paths={str(path): [path.stat().st_dev, path.stat().st_ino] for path in _private_paths(boundary)},
@@ -149,12 +149,7 @@ def _listen(address: str, stack: contextlib.ExitStack) -> tuple[int, socket.sock
     server = stack.enter_context(socket.create_server((address, 0), family=family))
     port = server.getsockname()[1]
     socket.create_connection((address, port), 5).close()
-    receiver = stack.enter_context(socket.socket(family, socket.SOCK_DGRAM))
-    receiver.bind((address, port))
-    receiver.settimeout(5)
-    receiver.sendto(b"control", (address, port))
-    receiver.recv(16)
-    return port, receiver
+    return port, stack.enter_context(listeners.datagram_receiver(address, port))
 
 
 def _private_paths(boundary: Boundary) -> list[Path]:

@@ -86,7 +86,8 @@ class Work:
             return True
         return False
 
-    def holds_seed(self, path: str, origin: Origin) -> bool:
+    def holds_seed(self, path: str, origin: Optional[Origin] = None) -> bool:
+        origin = origin or self.origin()
         content = self._read(path) if path in origin.home_files else None
         return content is not None and origin.is_seed(path, content)
 

@@ -14,16 +14,8 @@ from .catalog import Catalog, npm_projects
 _PACKAGES = {
     # srt's own needs, and what every agent expects to find. tmux is for `keyless attach`.
     "linux": (
-        "bubblewrap",
-        "socat",
-        "ripgrep",
-        "util-linux",
-        "iproute2",
-        "git",
-        "openssh-client",
-        "curl",
-        "bash",
-        "tmux",
+        *("bubblewrap", "socat", "ripgrep", "util-linux", "iproute2"),
+        *("git", "openssh-client", "curl", "bash", "tmux"),
     ),
     # git over SSH reaches the gate through socat. The rest comes with macOS and its developer tools.
     "macos": ("socat", "tmux"),

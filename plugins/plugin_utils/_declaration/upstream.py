@@ -13,14 +13,13 @@ from ...module_utils._base.listeners import local_address
 from ...module_utils._model import values
 from ...module_utils._model.egress import authority, is_loopback
 from ...module_utils._model.host import Upstream
+from ...module_utils._model.read_settings import MODEL_NAME
 from ...module_utils._model.reader import Field
 from .._proxy_settings import Model, read_proxy
 
 _MANAGED_CERTIFICATE_NAME = "keyless-proxy"
 _host = values.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]*|[0-9A-Fa-f:.]+", "a host name or an address")
-# What the gate lets through in the path of a call in Gemini's format.
-_MODEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/@+-]*")
-_model_name = values.matching(_MODEL_NAME.pattern, "the provider's name for one model")
+_model_name = values.matching(MODEL_NAME, "the provider's name for one model")
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def read_proxy_of(
         key_host=proxy_host,
         key_url=f"{'https' if proxy.tls else 'http'}://{authority(local, proxy.port)}",
         managed=True,
-        own_names={model.name: model.model for model in proxy.models if _MODEL_NAME.fullmatch(model.model)},
+        own_names={model.name: model.model for model in proxy.models if re.fullmatch(MODEL_NAME, model.model)},
         models=proxy.models,
     )
 
@@ -106,11 +105,7 @@ def _location(value: object) -> tuple[str, str, int, bool]:
         port = url.port or (443 if tls else 80)
     except ValueError as error:
         raise malformed from error
-    if (
-        url.scheme not in ("http", "https")
-        or "@" in url.netloc
-        or url.query
-        or url.path not in ("", "/", "/v1", "/v1/")
-    ):
+    is_root = url.path in ("", "/", "/v1", "/v1/") and not url.query
+    if url.scheme not in ("http", "https") or "@" in url.netloc or not is_root:
         raise malformed
     return f"{url.scheme}://{url.netloc}", _host(url.hostname or ""), port, tls

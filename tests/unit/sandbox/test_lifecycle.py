@@ -30,13 +30,14 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(lifecycle.Lifecycle, "_diffs", lambda *_: [])
     monkeypatch.setattr(Work, "save", lambda *_: None)
 
+    host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES], kept=[])
+    cycle = lifecycle.Lifecycle(backend, host, Run(False, site.warn))
+
     def run():
-        host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES])
-        cycle = lifecycle.Lifecycle(backend, host, Run(False, lambda _warning: None))
         cycle.bring_up(sources.Survey({}, [], []), set())
         return cycle.problems
 
-    site.run = run
+    site.run, site.close, site.settings = run, cycle.close, backend.settings
     return site
 
 
@@ -66,3 +67,23 @@ def test_files_where_a_clone_is_to_be_made_are_kept(site, tmp_path):
     (tmp_path / "alpha/workspace/restored").touch()
     assert "the present clone has changes" in site.run()["alpha"]
     assert [call.args[0].name for call in site.clone.call_args_list] == ["beta"]
+
+
+def test_a_missing_clone_is_made_again_although_there_are_snapshots(site):
+    site.presence.return_value = dict.fromkeys(NAMES, Presence(exists=True))
+    site.fit.return_value, site.has_snapshots_of_clone.return_value = Fit(MagicMock(), [], {}), True
+    assert (site.run(), site.clone.call_count, deleted(site)) == ({}, 2, [])
+
+
+def test_settings_that_cannot_be_read_stop_that_sandbox_and_keep_no_other_open(site, monkeypatch):
+    def load(name):
+        if name == "alpha":
+            raise KeylessError("launch.json is damaged")
+        return SimpleNamespace(sandbox=Sandbox(name))
+
+    monkeypatch.setattr(sources, "survey", lambda _sandboxes: None)
+    site.settings.names.return_value, site.settings.load = [*NAMES, "unlisted"], load
+    site.withdraws.return_value, site.tighten.return_value = False, ()
+    site.close()
+    assert [call.args[0] for call in site.retire.call_args_list] == ["alpha", "unlisted"]
+    site.warn.assert_called_once_with("sandbox 'alpha' is stopped and set up anew: launch.json is damaged")

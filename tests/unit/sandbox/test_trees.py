@@ -91,10 +91,11 @@ def test_a_tree_is_given_away_without_what_its_links_lead_to(top):
     assert {(top / path).stat().st_uid for path in ("to-dir", "to-file")} == {0}
 
 
-def test_a_caller_that_must_miss_nothing_learns_of_too_deep_a_tree(tmp_path):
-    deepest = Path(tmp_path, *"d" * trees.DEEPEST)
+def test_a_caller_that_must_miss_nothing_goes_deeper_and_then_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "_DEEPEST_IN_A_WHOLE", 140)
+    deepest = Path(tmp_path, *"d" * 140)
     deepest.mkdir(parents=True)
-    assert len(list(trees.walk_whole(tmp_path))) == trees.DEEPEST
+    assert (len(list(trees.walk(tmp_path))), len(list(trees.walk_whole(tmp_path)))) == (trees.DEEPEST + 1, 140)
     (deepest / "d").mkdir()
-    with pytest.raises(OSError, match="nested more than"):
+    with pytest.raises(OSError, match="nested too deep"):
         list(trees.walk_whole(tmp_path))

@@ -1,13 +1,19 @@
 """Which files in a home and a clone are the agent's work."""
 
+import os
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import store
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import work as workstation
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import brake
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Sandbox, Workspace
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup, observe, plan
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.backend import Change, Snapshot
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import history
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.work import Origin, Work
 
 MAVEN = ".m2/settings.xml"
@@ -107,3 +113,25 @@ def test_a_seed_that_the_agent_has_replaced_by_a_link_is_not_missing(work, linke
     assert work.missing_seeds(OLD).keys() == {MAVEN}
     path.symlink_to("/home/agent/dotfile")
     assert (work.missing_seeds(OLD), work.stale_seeds(OLD)) == ({}, {})
+
+
+def test_a_workstation_renews_an_untouched_seed_in_place(work, monkeypatch):
+    monkeypatch.setattr(workstation, "of", lambda _name: work)
+    monkeypatch.setattr(workstation.store, "home", lambda _name: work.top / "home")
+    workstation.renew_seeds(SimpleNamespace(name="alpha", owner=(os.getuid(), os.getgid())), seeds(23002))
+    assert {path.name: path.read_text() for path in (work.top / "home/.m2").iterdir()} == {
+        "settings.xml": seeds(23002)[MAVEN]
+    }
+
+
+@pytest.mark.parametrize(("saved", "is_listed"), [(seeds(23002)[MAVEN], False), ("the agent's own", True)])
+def test_a_diff_hides_a_renewed_seed_but_not_the_loss_of_the_agents_version(work, tmp_path, saved, is_listed):
+    put(replace(work, top=tmp_path / "saved"), {MAVEN: saved})
+    change, backend = Change("home", "modified", "file", MAVEN), MagicMock(work=lambda _name: work)
+    backend.snapshots = SimpleNamespace(
+        listing=lambda _name: [Snapshot("one", 0)],
+        workspaces=lambda *_: None,
+        other_changes=lambda *_: [change],
+        saved=lambda *_: tmp_path / "saved",
+    )
+    assert history.since(backend, "alpha", "one").changes == [change] * is_listed

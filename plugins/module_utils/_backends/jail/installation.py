@@ -60,7 +60,7 @@ def install(library: Mapping[str, str], template: Mapping[str, str], config: Con
     )
     if outdated and run.does("install the start check and the template"):
         files.write_all(outdated)
-    if (is_new or keeper in outdated or lifecycle.observe(_WATCHDOG).needs_restart) and run.does("start the watchdog"):
+    if (is_new or keeper in outdated or lifecycle.needs_restart(_WATCHDOG)) and run.does("start the watchdog"):
         lifecycle.restart(_WATCHDOG)
 
 

@@ -38,11 +38,8 @@ def tightened(now: Confinement, before: Confinement, is_running: bool) -> Jail |
     """With each limit at the lower of the two, if any was lowered."""
     lower = Limits(*map(min, astuple(before.limits), astuple(now.limits)))
     state = "started" if is_running else "stopped"
-    return (
-        Jail(now.name, state, OWNER, limits=store.rctl_limits(lower), quota=lower.disk)
-        if lower != before.limits
-        else None
-    )
+    jail = Jail(now.name, state, OWNER, limits=store.rctl_limits(lower), quota=lower.disk)
+    return jail if lower != before.limits else None
 
 
 def wanted(

@@ -51,6 +51,10 @@ def delete(name: str, label: str) -> None:
     snapshots.destroy([f"{part}@{_zfs_name(label)}" for part in reversed(_parts(name))])
 
 
+def saved(name: str, label: str) -> Path:
+    return bastille.read().root(name) / ".zfs" / "snapshot" / _zfs_name(label)
+
+
 def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
     if not store.SETTINGS.find(name).sandbox.has_clone:
         return None

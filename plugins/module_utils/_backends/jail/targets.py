@@ -6,9 +6,9 @@ import os
 import socket
 import struct
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
-from ..._base import files, roots
+from ..._base import files, listeners, roots
 from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._systems.bastille import kernel
@@ -36,15 +36,9 @@ def on_host(stack: ExitStack) -> int:
 
 def on_host_by_ipv6(stack: ExitStack) -> socket.socket | None:
     """A receiver of datagrams on all of the host's IPv6 addresses. None if it has none."""
-    try:
-        receiver = stack.enter_context(socket.socket(socket.AF_INET6, socket.SOCK_DGRAM))
-        receiver.bind(("::", 0))
-        receiver.settimeout(5)
-        receiver.sendto(b"control", ("::1", receiver.getsockname()[1]))
-        receiver.recv(16)
-    except OSError:
-        return None
-    return receiver
+    with suppress(OSError):
+        return stack.enter_context(listeners.datagram_receiver("::", 0))
+    return None
 
 
 def in_jail(jid: int, wanted: Sequence[tuple[int, int]], stack: ExitStack) -> list[socket.socket]:

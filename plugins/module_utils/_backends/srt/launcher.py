@@ -7,6 +7,7 @@ import ctypes
 import json
 import os
 import platform
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ..._base import files, trees
 from ..._base.commands import SYSTEM_PATH
 from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch
-from . import cgroups, git_redirects, view
+from . import cgroups, view
 
 _KEYCTL = {"x86_64": 250, "aarch64": 219}
 _JOIN_SESSION_KEYRING = 1
@@ -65,7 +66,15 @@ def _confine(groups: Sequence[Path]) -> None:
 
 
 def _undo_git_redirects(launch: Launch) -> None:
-    git_redirects.undo(str(one) for bind in launch.binds for one in binds.repositories_in(bind))
+    """`commondir` sends git to other settings and hooks, and a mount cannot guard a file that does not exist yet."""
+    for repository in (str(one) for bind in launch.binds for one in binds.repositories_in(bind)):
+        aside = f"commondir.disabled-{os.urandom(4).hex()}"
+        with (
+            trees.parent_of(Path("/"), f"{repository}/commondir") as (git, name),
+            contextlib.suppress(FileNotFoundError),
+        ):
+            os.rename(name, aside, src_dir_fd=git, dst_dir_fd=git)
+            sys.stderr.write(f"keyless: git was redirected to other settings, in {repository!r}. Review {aside}.\n")
 
 
 def _release_limits(name: str) -> None:

@@ -115,6 +115,7 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
 
     No declared path is among its words, in which systemd-run would expand variables.
     """
+    uid, gid = launch.owner
     return [
         *("setpriv", "--pdeathsig=KILL", "--"),
         *into_limits,
@@ -125,14 +126,7 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
         *("--args", str(layout_descriptor)),
         # srt puts placeholder files in its working directory, which would break `git add -A` in the workspace.
         *("--chdir", SESSION, "--"),
-        *(
-            "setpriv",
-            f"--reuid={launch.owner[0]}",
-            f"--regid={launch.owner[1]}",
-            "--clear-groups",
-            "--inh-caps=-all",
-            "--",
-        ),
+        *("setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups", "--inh-caps=-all", "--"),
         *(str(NODE_BIN / "node"), str(store.SRT), "--settings", f"{SESSION}/srt.json", "--"),
         *(SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "enter.py"), SESSION),
     ]

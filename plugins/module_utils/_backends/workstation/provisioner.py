@@ -23,6 +23,10 @@ def _account(name: str) -> str:
     return f"sandbox-{name}"
 
 
+def _with_accounts() -> list[str]:
+    return [name.removeprefix(_account("")) for name in accounts.ours() if name.startswith(_account(""))]
+
+
 class WorkstationProvisioner:
     tightens: Collection[str] = ()
 
@@ -33,8 +37,7 @@ class WorkstationProvisioner:
         raise NotImplementedError
 
     def presence(self) -> Mapping[str, Presence]:
-        with_accounts = {name.removeprefix(_account("")) for name in accounts.ours() if name.startswith(_account(""))}
-        stored, found = {*names_in(store.WORK), *with_accounts}, {}
+        stored, found = {*names_in(store.WORK), *_with_accounts()}, {}
         for name in {*stored, *names_in(sessions.DIRECTORY)}:
             is_running = bool(sessions.running(name))
             found[name] = Presence(name in stored, is_running, is_running, store.workspace(name).exists())
@@ -108,13 +111,13 @@ class WorkstationProvisioner:
         """Nothing runs here until the next `keyless run`."""
 
     def seed(self, launch: Launch, seeds: Mapping[str, str]) -> None:
-        work.drop_stale_seeds(launch.name, seeds)
+        work.renew_seeds(launch, seeds)
 
     def finish(self, planned: Plan) -> None:
         """Nothing is left over."""
 
     def uninstall(self, planned: Plan, discard: bool) -> None:
-        for account in () if discard else (name for name in accounts.ours() if name.startswith(_account(""))):
+        for account in () if discard else map(_account, _with_accounts()):
             if self.run.does(f"remove the account {account}"):
                 accounts.remove(account)
         self.run.remove(sessions.DIRECTORY, *([store.WORK] if discard else []))

@@ -123,9 +123,13 @@ def _discard(name: str, label: str) -> None:
     files.remove(doomed)
 
 
+def saved(name: str, label: str) -> Path:
+    return directory(name) / label
+
+
 def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
-    return directory(name) / label / "workspace", store.workspace(name)
+    return saved(name, label) / "workspace", store.workspace(name)
 
 
 def other_changes(name: str, label: str) -> list[Change]:
-    return compare(directory(name) / label / "home", store.home(name), "home")
+    return compare(saved(name, label) / "home", store.home(name), "home")

@@ -29,11 +29,15 @@ def make_home(name: str, owner: tuple[int, int]) -> None:
         files.write(files.directory(store.home(name), 0o700, *owner))
 
 
-def drop_stale_seeds(name: str, seeds: Mapping[str, str]) -> None:
+def renew_seeds(launch: Launch, seeds: Mapping[str, str]) -> None:
     """Each start puts back those that are missing."""
-    for path in of(name).stale_seeds(seeds):
-        with trees.unless_gone(), trees.parent_of(store.home(name), path) as (parent, leaf):
-            os.unlink(leaf, dir_fd=parent)
+    for path, text in of(launch.name).stale_seeds(seeds).items():
+        draft = f".seed-{os.urandom(8).hex()}"
+        with trees.unless_gone(), trees.parent_of(store.home(launch.name), path) as (parent, leaf):
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
+                os.fchown(file.fileno(), *launch.owner)
+                file.write(text.encode())
+            os.rename(draft, leaf, src_dir_fd=parent, dst_dir_fd=parent)
 
 
 def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
@@ -85,7 +89,7 @@ def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
                     with contextlib.suppress(FileNotFoundError):
                         top.rename(staging / f"old-{part}")
                     (staging / part).rename(top)
-                drop_stale_seeds(name, of(name).origin().home_files)
+                renew_seeds(launch, of(name).origin().home_files)
             snapshots.discard_newer(name, label)
         finally:
             files.remove(staging)

@@ -5,10 +5,11 @@ import contextlib
 import json
 import sys
 
+from ..._base import display
 from ..._base.errors import KeylessError
 from ..._base.sizes import parse_size
 from ..._eval import engines, supervisor
-from ..._eval.request import ENGINES, VARIABLE, Limits, size_text
+from ..._eval.request import ENGINES, VARIABLE, Limits
 from ..verb import Argument, Verb, argument
 
 _NOTES = f"""\
@@ -53,7 +54,9 @@ def _size(text: str) -> int:
 
 
 def _size_option(name: str, default: int, what: str) -> Argument:
-    return argument(name, type=_size, default=default, metavar="SIZE", help=f"{what} (default: {size_text(default)})")
+    return argument(
+        name, type=_size, default=default, metavar="SIZE", help=f"{what} (default: {display.size(default)})"
+    )
 
 
 _FROM_THE_START = f"from when the engine has started (default: {_USUAL.timeout})"

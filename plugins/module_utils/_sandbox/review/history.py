@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._base.errors import KeylessError
 from ..backend import BASELINE, Backend, Change
@@ -42,6 +42,18 @@ def choose(backend: Backend, name: str, label: str | None) -> str:
     return label or known[-1]
 
 
+def _is_ours(change: Change, backend: Backend, name: str, label: str) -> bool:
+    """The collection itself puts the seeds in a home, and renews them."""
+    work = backend.work(name)
+    return (
+        change.part == "home"
+        and work.holds_seed(change.path)
+        and (
+            change.change == "added" or replace(work, top=backend.snapshots.saved(name, label)).holds_seed(change.path)
+        )
+    )
+
+
 def since(backend: Backend, name: str, label: str | None) -> Losses:
     label, known = choose(backend, name, label), labels(backend, name)
     trees, is_partial = backend.snapshots.workspaces(name, label), False
@@ -49,10 +61,8 @@ def since(backend: Backend, name: str, label: str | None) -> Losses:
     shared = [each.src for each in backend.settings.find(name).sandbox.shared() if each.mode == "rw"]
     notes = [f"{path} is mounted rw, so no snapshot covers it." for path in shared]
     try:
-        work = backend.work(name)
-        origin, others = work.origin(), backend.snapshots.other_changes(name, label)
-        # The collection itself puts the seeds there.
-        found += [each for each in others if each.part != "home" or not work.holds_seed(each.path, origin)]
+        seeds, others = backend.work(name).origin().home_files, backend.snapshots.other_changes(name, label)
+        found += [one for one in others if not (one.path in seeds and _is_ours(one, backend, name, label))]
     except KeylessError as error:
         # ZFS cannot compare a dataset that is full, and that is when a reset is needed most.
         notes.append(f"Only the workspace could be compared: {error}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._base import files, roots, system
@@ -19,18 +18,6 @@ from .supervisor import Supervisor
 from .systemd import Systemd
 
 
-@dataclass(frozen=True)
-class Observed:
-    outdated: list[Entry]
-    pid: int | None
-    enabled: bool
-    started_with_present_files: bool
-
-    @property
-    def needs_restart(self) -> bool:
-        return bool(self.outdated) or self.pid is None or not self.enabled or not self.started_with_present_files
-
-
 def manager() -> Manager:
     if system.NAME == "freebsd":
         return Rcd()
@@ -39,20 +26,15 @@ def manager() -> Manager:
     return Systemd() if system.systemd_is_running() else Supervisor()
 
 
-def observe(service: Service, pending: Mapping[Path, str] | None = None) -> Observed:
+def needs_restart(service: Service, pending: Mapping[Path, str] | None = None) -> bool:
     """`pending` is the text of watched files that a dry run has not written."""
-    return Observed(
-        outdated=files.outdated(_entries(service)),
-        pid=manager().pid(service),
-        enabled=manager().is_enabled(service),
-        started_with_present_files=files.is_current(_receipt(service, pending or {})),
-    )
+    outdated = files.outdated([*_entries(service), _receipt(service, pending or {})])
+    return bool(outdated) or manager().pid(service) is None or not manager().is_enabled(service)
 
 
 def ensure(run: Run, service: Service, pending: Mapping[Path, str] | None = None) -> None:
-    observed = observe(service, pending)
-    run.diffs += files.diffs(observed.outdated)
-    if observed.needs_restart and run.does(f"start {service.name}"):
+    run.diffs += files.diffs(files.outdated(_entries(service)))
+    if needs_restart(service, pending) and run.does(f"start {service.name}"):
         restart(service)
 
 
