@@ -49,7 +49,9 @@ def _cell(name, column, datasets):
     if "@" in name:
         known = {"used": 0, "written": 0, "userrefs": 0, "clones": ",".join(_clones(name, datasets)) or "-"}
     else:
-        known = dict.fromkeys(("used", "written", "quota", "refreservation", "creation"), 0)
+        known = dict.fromkeys(("used", "quota", "refreservation", "creation"), 0)
+        # As if access times had been written, so that only `zfs diff` can tell.
+        known["written"] = 4096
         known.update(mounted="no" if own.get("unmounted") else "yes", mountpoint=mountpoint(name, datasets))
     return str({**known, **own, "name": name}.get(column, "-"))
 
@@ -129,6 +131,8 @@ def zfs(words, _stdin):
 
 
 def zpool(words, _stdin):
+    if words == ["sync", "zroot"]:
+        return ""
     if words != ["list", "-H", "-o", "name,health,altroot"]:
         raise NotImplementedError(words)
     return "zroot\tONLINE\t-\n"
