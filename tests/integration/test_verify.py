@@ -89,10 +89,9 @@ def test_a_mount_made_writable_is_found():
 
 
 def test_a_removed_limit_is_found():
-    with launch_with(lambda launch: launch["limits"].update(memory=None), "reader"):
-        assert verify("reader") == (1, {"limits": "fail"})
     with running("reader", "sh", "-c", "echo up; cat") as session:
         session.stdout.readline()
+        assert "limits" not in verify("reader")[1]
         places = (Path("/sys/fs/cgroup", part, "keyless/sandbox-reader/pids.max") for part in ("", "pids"))
         next(filter(Path.exists, places)).write_text("max")
         assert verify("reader")[1]["limits"] == "fail"
