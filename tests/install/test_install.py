@@ -32,7 +32,7 @@ def contents(project):
 
 def test_only_the_product_is_shipped(project):
     assert {path.name for path in (project / INSTALLED).iterdir()} == {
-        *("CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
+        *("CHANGELOG.md", "CONTRIBUTING.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
         *("catalog", "docs", "inventory.example", "meta", "playbooks", "plugins", "roles"),
     }
 
