@@ -52,7 +52,7 @@ def killed(tmp_path):
 
 def test_a_first_run(killed):
     modules = killed(FIRST)
-    assert modules >= {"_proxy_install.py", "_proxy_database.py", "_service.py", "_gate.py", "litellm_key.py"}
+    assert modules >= {"_proxy.py", "_gate.py", "litellm_key.py"}
     assert chat("kept")[0] == 200
     assert inside("kept", "cat index.html") == "hello\n"
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from plugins.module_utils._systems.runtimes import INSTALLER_REQUIREMENTS
+
 CHECKOUT = Path(__file__).parents[3]
 
 
@@ -26,12 +28,15 @@ def dry_install(lock, python, processor, directory):
     ("lock", "python", "processor"),
     [
         ("roles/keyless_proxy/files/litellm/requirements.txt", "3.12", "aarch64"),
-        ("roles/_common/files/installer-requirements.txt", "3.9", "aarch64"),
-        ("roles/_common/files/installer-requirements.txt", "3.9", "x86_64"),
+        ("installer", "3.9", "aarch64"),
+        ("installer", "3.9", "x86_64"),
         ("requirements.txt", "3.12", "aarch64"),
     ],
 )
 def test_each_locked_package_has_a_wheel(lock, python, processor, tmp_path):
+    if lock == "installer":
+        lock = tmp_path / "requirements.txt"
+        lock.write_text(INSTALLER_REQUIREMENTS)
     result = dry_install(lock, python, processor, tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Would install" in result.stderr

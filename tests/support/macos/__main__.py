@@ -108,7 +108,9 @@ def install_stand_ins():
 
 
 def install_python():
-    runtimes.with_rattler(CHECKOUT, real_runtimes._INSTALL_WITH_RATTLER, runtimes.CACHE, FRAMEWORK, PYTHON)
+    runtimes.with_rattler(
+        real_runtimes.INSTALLER_REQUIREMENTS, real_runtimes._INSTALL_WITH_RATTLER, runtimes.CACHE, FRAMEWORK, PYTHON
+    )
     runtimes.make_system_python(FRAMEWORK)
     # The tests' own environment may lead to /usr/bin/python3, and keeps the one that it was made with.
     own = Path(sys.executable).parent.resolve()

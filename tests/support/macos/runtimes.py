@@ -33,11 +33,12 @@ TWINS = {
 _MACH_O_FOR_ARM64 = bytes.fromhex("cffaedfe0c000001")
 
 
-def with_rattler(checkout, script, *words):
+def with_rattler(requirements, script, *words):
     """Runs a script beside the product's own installer, and returns its output."""
     uv = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python", sys.executable, "--with-requirements"]
-    lock = checkout / "roles/_common/files/installer-requirements.txt"
-    return run(*uv, lock, "python", "-c", script, *words, stdout=subprocess.PIPE, text=True).stdout
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as lock:
+        print(requirements, file=lock, flush=True)
+        return run(*uv, lock.name, "python", "-c", script, *words, stdout=subprocess.PIPE, text=True).stdout
 
 
 def _append(path, text):
