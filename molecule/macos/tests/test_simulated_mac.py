@@ -236,12 +236,15 @@ def test_ssh_goes_through_the_gate():
 
 
 def test_maven_follows_the_gate_unless_the_agent_has_edited_its_settings():
-    settings = WORK / "site/home/.m2/settings.xml"
-    ours = inside("site", "cat ~/.m2/settings.xml")
-    stale = ours.replace(str(gate_ports("site")[0]), "21998")
-    for text, expected in ((stale + "<!-- mine -->", stale + "<!-- mine -->"), (stale + "\n", ours)):
-        settings.write_text(text)
-        assert inside("site", "cat ~/.m2/settings.xml") == expected
+    texts = {}
+    for name, edit in (("site", ""), ("live", "<!-- mine -->")):
+        ours = inside(name, "cat ~/.m2/settings.xml")
+        stale = ours.replace(str(gate_ports(name)[0]), "21998") + f"\n{edit}"
+        (WORK / name / "home/.m2/settings.xml").write_text(stale)
+        texts[name] = stale if edit else ours
+    play("site", "--tags=sandboxes")
+    found = {name: inside(name, "cat ~/.m2/settings.xml; rm ~/.m2/settings.xml") for name in texts}
+    assert found == texts
 
 
 def test_an_altered_profile_is_replaced_before_the_start():
