@@ -20,6 +20,7 @@ DAY = {
 @pytest.fixture(scope="module")
 def operator(site):
     operator = day.Host(lambda script: site.host.run("sh", f"PATH=$PATH:/usr/local/bin\n{script}"))
+    operator.sh("command -v git || env ASSUME_ALWAYS_YES=yes pkg install -y git")
     operator.sh(f"rm -rf {SOURCE}" + day.REPOSITORY.format(path=SOURCE))
     site.sandboxes = [{**DAY}]
     site.play("site.yml", "--skip-tags", "verify")
