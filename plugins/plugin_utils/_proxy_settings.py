@@ -17,8 +17,7 @@ from ..module_utils._model import values
 from ..module_utils._model.egress import as_address
 from ..module_utils._model.reader import Field
 from ..module_utils._proxy.config import LITELLM_PROVIDERS
-from ..module_utils._proxy.settings import Model as Model
-from ..module_utils._proxy.settings import Price, Settings
+from ..module_utils._proxy.settings import Model, Price, Settings
 
 PREFIX = "keyless_proxy_"
 VARIABLES = (*(field.name for field in dataclasses.fields(Settings) if field.name != "problems"), "engine")

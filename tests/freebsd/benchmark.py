@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, "/opt/keyless/lib/current")
-from keyless._backends.jail import bootstrap, images, links, rules, store
+from keyless._backends.jail import bootstrap, images, links, memory, rules, store
 from keyless._backends.jail.backend import Jails
 from keyless._base import files
 from keyless._base.changes import Run
@@ -47,6 +47,8 @@ def forks():
 
 
 def measure(action, settle=0):
+    # The watchdog is paused, and no command enters a jail once it looks stuck.
+    memory._HEARTBEAT.touch()
     before, start = forks(), time.monotonic()
     action()
     seconds = time.monotonic() - start

@@ -15,7 +15,8 @@ from ...module_utils._model.egress import authority, is_loopback
 from ...module_utils._model.host import Upstream
 from ...module_utils._model.read_settings import MODEL_NAME
 from ...module_utils._model.reader import Field
-from .._proxy_settings import Model, read_proxy
+from ...module_utils._proxy.settings import Model
+from .._proxy_settings import read_proxy
 
 _MANAGED_CERTIFICATE_NAME = "keyless-proxy"
 _host = values.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]*|[0-9A-Fa-f:.]+", "a host name or an address")

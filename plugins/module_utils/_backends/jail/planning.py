@@ -83,13 +83,8 @@ def wanted(
         boot=sandbox.state == "present",
         allow_restart=True,
     )
-    launch = store.Launch(
-        *(sandbox, owner, sandbox.callable_models, {**ENVIRONMENT, **setup.env}),
-        root=str(config.root(name)),
-        read_only=_read_only(everything),
-        guarded=_read_only(guards),
-        has_linux=has_linux,
-    )
+    env, root, models = {**ENVIRONMENT, **setup.env}, str(config.root(name)), sandbox.callable_models
+    launch = store.Launch(sandbox, owner, models, env, root, _read_only(everything), _read_only(guards), has_linux)
     return jail, Fit(launch, entries, setup.home_files)
 
 
