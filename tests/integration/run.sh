@@ -21,7 +21,8 @@ run_tests 'not proxy_only and not without_proxy' || status=1
 # `default` has installed these from nothing, so `tls` gets them back after the teardown.
 programs='/opt/keyless/runtimes /opt/keyless/proxy /opt/keyless/tools/srt /var/lib/keyless/proxy/bytecode'
 kept=$(mktemp -d -p /var/tmp)
-cp --archive --link --parents $programs "$kept"
+# Only from / does cp 9.1 find the parents.
+(cd / && cp --archive --link --parents $programs "$kept")
 molecule test --scenario-name teardown
 for path in $programs; do
     mkdir -p "${path%/*}"
