@@ -56,7 +56,7 @@ def seed(launch: Launch, config: Config, seeds: Mapping[str, str]) -> None:
 def drop_lost_guards(launch: store.Launch, config: Config) -> None:
     """A jail does not start while the source of a mount is gone, and the operator may delete an editor's directory."""
     name = launch.name
-    held = mounts.declared(mounts.parse_fstab(host.require(config, name).latest["fstab"]), name, config)
+    held = mounts.in_fstab(host.require(config, name).latest["fstab"], name, config)
     lost = {each.dest for each in held if not each.dest.endswith("/.git") and not os.path.lexists(each.src)}
     kept = tuple(each for each in held if each.dest not in lost.intersection(launch.guarded))
     if kept != held and name not in kernel.running():

@@ -109,7 +109,7 @@ class JailProvisioner:
         if existing is None:
             return False
         own = (self._config.directory(name), os.path.realpath(store.CONFIG / name))
-        held = mounts.declared(mounts.parse_fstab(existing.files["fstab"]), name, self._config)
+        held = mounts.in_fstab(existing.files["fstab"], name, self._config)
         shared = [(each.src, each.mode) for each in held if not any(mounts.is_within(each.src, top) for top in own)]
         with contextlib.suppress(KeylessError):
             # All that move are retired first, so that they can trade addresses.

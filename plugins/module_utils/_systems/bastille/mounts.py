@@ -101,6 +101,10 @@ def declared(entries: Iterable[Mounted], name: str, config: Config) -> tuple[Mou
     return ordered(mount for mount in found if mount.src != _SPACER or mount.dest not in covered)
 
 
+def in_fstab(text: str, name: str, config: Config) -> tuple[Mount, ...]:
+    return declared(parse_fstab(text), name, config)
+
+
 def _spaced(mounts: Sequence[Mount]) -> Iterator[Mount]:
     """nullfs cannot mount a directory on itself, as a read-only part of a tree asks. So an empty one goes between."""
     for index, mount in enumerate(mounts):
@@ -118,9 +122,9 @@ def fstab_line(mount: Mount, root: Path) -> str:
 
 def with_mounts(text: str, mounts: Sequence[Mount], name: str, config: Config) -> str:
     """An fstab with exactly these mounts. Its other lines stay."""
-    if declared(parse_fstab(text), name, config) == tuple(mounts):
+    if in_fstab(text, name, config) == tuple(mounts):
         return text
-    others = [f"{line}\n" for line in text.splitlines() if not declared(parse_fstab(line), name, config)]
+    others = [f"{line}\n" for line in text.splitlines() if not in_fstab(line, name, config)]
     return "".join([*others, *(fstab_line(mount, config.root(name)) for mount in _spaced(mounts))])
 
 

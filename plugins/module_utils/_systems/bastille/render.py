@@ -63,7 +63,7 @@ def with_templates(wanted: Jail, templates: Sequence[Template], files: Mapping[s
         kept = jailconf.parameters(section) if wanted.parameters is None else {}
         wanted = replace(wanted, parameters={**kept, **parameters, **(wanted.parameters or {})})
     if by_dest:
-        old = mounts.declared(mounts.parse_fstab(files["fstab"]), wanted.name, config) if wanted.mounts is None else ()
+        old = mounts.in_fstab(files["fstab"], wanted.name, config) if wanted.mounts is None else ()
         merged = {mount.dest: mount for mount in (*old, *by_dest.values(), *(wanted.mounts or ()))}
         wanted = replace(wanted, mounts=mounts.ordered(merged.values()))
     return wanted
