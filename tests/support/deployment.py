@@ -38,7 +38,8 @@ def playbook(*words, variables=None, succeeds=True):
         result = subprocess.run(
             ["ansible-playbook", "-e", f"@{extra.name}", *map(str, words)],
             cwd=CHECKOUT,
-            env={**os.environ, "ANSIBLE_NOCOLOR": "1"},
+            # Molecule forces colour when it is started from a terminal, and that wins over ANSIBLE_NOCOLOR.
+            env={**os.environ, "ANSIBLE_FORCE_COLOR": "0"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

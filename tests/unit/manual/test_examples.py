@@ -27,7 +27,7 @@ def type_in(tmp_path):
         (tmp_path / name).symlink_to(CHECKOUT / name)
     subprocess.run(["cp", "-r", CHECKOUT / "inventory.example", tmp_path], check=True)
     (tmp_path / "typed").write_text(KEYS)
-    env = {**os.environ, "EDITOR": "cp typed", "ANSIBLE_SSH_EXECUTABLE": "/bin/false", "ANSIBLE_NOCOLOR": "1"}
+    env = {**os.environ, "EDITOR": "cp typed", "ANSIBLE_SSH_EXECUTABLE": "/bin/false", "ANSIBLE_FORCE_COLOR": "0"}
 
     def run(line, succeeds=True):
         options = {"input": "password\n" * 2, "start_new_session": True, "capture_output": True, "text": True}
