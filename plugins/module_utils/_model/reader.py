@@ -81,5 +81,7 @@ class Field:
             return self.holding({shorthand: self.value})
         for name in self.names():
             if name not in known:
-                self[name].complain(f"there is no such field. {values.suggest(name, known)}")
+                # YAML reads {usd:2} as one key with no value.
+                advice = "Put a space after the colon." if ":" in str(name) else values.suggest(name, known)
+                self[name].complain(f"there is no such field. {advice}")
         return self

@@ -47,7 +47,8 @@ class Lifecycle:
             if files.outdated(found.record()) and self._run.does("note which directories sandboxes can write"):
                 files.write_all(found.record())
             planned = self.bring_up(found, retired)
-            report = ["These sandboxes are stopped, with their files kept:", *self.problems.values()]
+            are = "would be" if self._run.check_mode else "are"
+            report = [f"These sandboxes {are} stopped, with their files kept:", *self.problems.values()]
             with prefixed("\n".join([*report, "Besides:"])) if self.problems else contextlib.nullcontext():
                 self._site.finish(planned)
         if self.problems:

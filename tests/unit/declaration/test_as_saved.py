@@ -51,6 +51,11 @@ def test_a_list_read_from_a_text_file(saved):
     assert declared(egress=saved) == declared(egress=["a.example", "b.example"])
 
 
+def test_a_missing_space_after_a_colon_is_named():
+    problem = problem_with(budget=DataLoader().load("{usd: 2, per:1d}"))
+    assert problem.endswith("budget.per:1d: there is no such field. Put a space after the colon.")
+
+
 def test_a_hash_inside_a_word_is_no_comment():
     assert "has a path" in problem_with(egress="https://a.example/#top")
 

@@ -38,6 +38,7 @@ def site(tmp_path, monkeypatch):
         return cycle.problems
 
     site.run, site.close, site.settings = run, cycle.close, backend.settings
+    site.converge = lambda check_mode: lifecycle.Lifecycle(backend, host, Run(check_mode, site.warn)).converge({})
     return site
 
 
@@ -58,6 +59,14 @@ def test_a_sandbox_that_fails_and_cannot_be_stopped_does_not_hold_up_the_next(si
     site.create.side_effect, site.retire.side_effect = [KeylessError("no room"), None], KeylessError("busy")
     assert site.run() == {"alpha": "sandbox 'alpha': no room\nsandbox 'alpha' could not be stopped: busy"}
     assert [call.args[0].name for call in site.activate.call_args_list] == ["beta"]
+
+
+@pytest.mark.parametrize(("check_mode", "said"), [(False, "are stopped"), (True, "would be stopped")])
+def test_only_a_real_run_says_that_it_has_stopped_a_sandbox(site, monkeypatch, check_mode, said):
+    monkeypatch.setattr(sources, "survey", lambda _sandboxes: MagicMock(record=list))
+    site.presence.return_value, site.fit.side_effect = {}, KeylessError("no such workspace")
+    with pytest.raises(KeylessError, match=f"These sandboxes {said}, "):
+        site.converge(check_mode)
 
 
 def test_files_where_a_clone_is_to_be_made_are_kept(site, tmp_path):
