@@ -28,6 +28,8 @@ def after(tmp_path):
     def output(patch, program):
         for part in ("plugins", "catalog"):
             shutil.copytree(CHECKOUT / part, tmp_path / part)
+        # A contributor who is trying the example has applied it already.
+        subprocess.run(["git", "apply", "-R"], input=patch, text=True, cwd=tmp_path, capture_output=True, check=False)
         subprocess.run(["git", "apply"], input=patch, text=True, cwd=tmp_path, check=True)
         return subprocess.check_output([sys.executable, "-c", SET_UP + program], text=True, cwd=tmp_path)
 
