@@ -72,6 +72,9 @@
   hosts: workstations
   gather_facts: false
   become: true
+  vars:
+    # Only here is it certain that the gate was updated with the variables that its role now has.
+    _gate_complete_with: "{{ _gate_updated.complete_with | default(none) }}"
   roles:
     - role: keyless.sandbox.gate
       tags: [gate]

@@ -112,7 +112,9 @@ def stop(name):
 def execute(name, command):
     init = next(live_pids(name), None) or sys.exit(f"No test host named {name} is running.")
     enter = ["nsenter", f"--target={init}", "--mount", "--pid", "--net", "--ipc", "--uts"]
-    return subprocess.run([*enter, "env", f"--chdir={CHECKOUT}", *command], check=False).returncode
+    # Containers often set this. Python then reads each module that Ansible pipes to it one byte at a time.
+    plain = ["env", "--unset=PYTHONUNBUFFERED", f"--chdir={CHECKOUT}"]
+    return subprocess.run([*enter, *plain, *command], check=False).returncode
 
 
 def run(command):

@@ -28,7 +28,7 @@ class ActionModule(ActionBase):
         if problems and state != "absent":
             return {"changed": False, "failed": True, "msg": problems}
         options = as_options(replace(declared.host, sandboxes=()) if problems else declared.host)
-        if not self._task.action.endswith("_sandboxes"):
+        if not self._task.action.endswith("_sandboxes") and self._task.args.get("part") != "jails":
             del options["secrets"]
         elif state == "present":
             options["library"] = library()

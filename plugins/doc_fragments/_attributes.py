@@ -41,3 +41,19 @@ options:
     type: dict
     required: true
 """
+
+    SANDBOXES = r"""
+options:
+  discard:
+    description: With O(state=absent), delete every home and clone too.
+    type: bool
+    default: false
+  secrets:
+    description: Each sandbox's secrets, by its name. The action fills it in.
+    type: dict
+    default: {}
+  library:
+    description: The source of the keyless command, as text by file name. The action fills it in.
+    type: dict
+    default: {}
+"""

@@ -44,6 +44,10 @@ renewed:
   type: list
   elements: str
   returned: with present
+complete_with:
+  description: The certificate with which V(present) would find nothing more to do.
+  type: str
+  returned: with updated, unless it has left something else to V(present)
 aggregate:
   description: The value for the option of that name of M(keyless.sandbox.litellm_key).
   type: list
@@ -56,36 +60,46 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backends.jail import addresses
 from ..module_utils._base import files
 from ..module_utils._base.changes import Run
 from ..module_utils._base.module import execute
-from ..module_utils._gate import converge, keys, squid, store
-from ..module_utils._gate.squid_config import PROXY_CERTIFICATE
-from ..module_utils._gate.wanted import Wanted
-from ..module_utils._model.host import received
+from ..module_utils._gate import keys
+from ..module_utils._model.host import Host, received
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     options, run = module.params, Run(module.check_mode, module.warn)
-    host, state, certificate = received(options), options["state"], options["certificate"]
-    if state == "queried":
-        return {"changed": False, "aggregate": keys.aggregate(host, options["predicted"])}
+    if options["state"] == "queried":
+        return {"changed": False, "aggregate": keys.aggregate(received(options), options["predicted"])}
+    return {**set_up(received(options), options["state"], options["certificate"], run), **run.result()}
+
+
+def set_up(host: Host, state: str, certificate: str, run: Run) -> dict[str, Any]:
+    # A query need not wait for the host to compile these.
+    from ..module_utils._backends.jail import addresses
+    from ..module_utils._gate import converge, squid, squid_config, store
+    from ..module_utils._gate.wanted import Wanted
+
+    settings = host.gate
     if state == "updated":
         if not store.load_roster().callers:
-            return {"changed": False}
-        host, certificate = replace(host, gate=replace(host.gate, rotate=())), files.read_text(PROXY_CERTIFICATE) or ""
+            return {}
+        certificate = files.read_text(squid_config.PROXY_CERTIFICATE) or ""
+        settings = replace(settings, rotate=())
     elif state == "present" and not host.jails:
         # On a jail host, host_bootstrap has done it.
         squid.install(run)
-    with files.locked(converge.LOCK, unless=module.check_mode):
+    with files.locked(converge.LOCK, unless=run.check_mode):
         if state == "absent":
             converge.remove(run)
-            return run.result()
+            return {}
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
-        jails = addresses.callers(host, module.check_mode) if host.jails else None
-        renewed = converge.converge(Wanted(tuple(host.kept), upstream, host.gate, jails), run)
-    return {**run.result(), "renewed": renewed}
+        jails = addresses.callers(host, run.check_mode) if host.jails else None
+        renewed = converge.converge(Wanted(tuple(host.kept), upstream, settings, jails), run)
+    # On a jail host the firewall's role comes in between, and hands out addresses.
+    if state == "updated" and not host.jails and not host.gate.rotate and squid.is_installed():
+        return {"complete_with": certificate}
+    return {"renewed": renewed}
 
 
 def main() -> None:

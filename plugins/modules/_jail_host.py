@@ -9,20 +9,22 @@ extends_documentation_fragment:
   - keyless.sandbox._attributes
   - keyless.sandbox._attributes.declared
   - keyless.sandbox._attributes.internal
-short_description: Prepare a FreeBSD host for jails
+  - keyless.sandbox._attributes.sandboxes
+short_description: Set up a FreeBSD host and its jails
 description:
   - The system is packages, Bastille on ZFS, the release, kernel modules, an interface, devfs rules and accounting.
   - The firewall gives each sandbox an address and a pf anchor. A running jail that loses either is stopped first.
+  - The jails are set up as M(keyless.sandbox._sandboxes) sets up a workstation's sandboxes, with the same states.
 options:
   part:
     description: What to set up or remove.
     type: str
-    choices: [system, firewall]
+    choices: [system, firewall, jails]
     required: true
   state:
     description: V(confirmed) keeps the host's default-deny rules that a run with V(present) has put on trial.
     type: str
-    choices: [present, confirmed, absent]
+    choices: [present, confirmed, closed, absent]
     required: true
 """
 
@@ -54,11 +56,14 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backends.jail import bootstrap, firewall, guard, lockout
-from ..module_utils._base import files
+from ..module_utils._backends.jail.backend import Jails
+from ..module_utils._base import files, system
 from ..module_utils._base.changes import Run
+from ..module_utils._base.errors import KeylessError
 from ..module_utils._base.locks import host_lock
 from ..module_utils._base.module import execute
 from ..module_utils._model.host import Host, received
+from ..module_utils._sandbox import lifecycle
 
 
 def set_up_system(host: Host, state: str, run: Run) -> dict[str, Any]:
@@ -87,8 +92,19 @@ def set_up_firewall(host: Host, state: str, run: Run) -> dict[str, Any]:
     return {"trial_seconds": 0}
 
 
+def set_up_jails(host: Host, options: dict[str, Any], run: Run) -> None:
+    if options["state"] != "absent":
+        host.jail_settings()
+    if system.NAME != "freebsd":
+        raise KeylessError("The role agent_jail is for FreeBSD. On Linux and macOS, use workstation_sandbox.")
+    lifecycle.Lifecycle(Jails(), host, run).follow(options)
+
+
 def work(module: AnsibleModule) -> dict[str, Any]:
     options, run = module.params, Run(module.check_mode, module.warn)
+    if options["part"] == "jails":
+        set_up_jails(received(options), options, run)
+        return run.result()
     with host_lock(dry_run=module.check_mode):
         set_up = set_up_system if options["part"] == "system" else set_up_firewall
         return {**set_up(received(options), options["state"], run), **run.result()}
@@ -97,10 +113,10 @@ def work(module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     spec = {
         "declaration": {"type": "dict", "required": True},
-        "part": {"type": "str", "choices": ["system", "firewall"], "required": True},
-        "state": {"type": "str", "choices": ["present", "confirmed", "absent"], "required": True},
+        "part": {"type": "str", "choices": ["system", "firewall", "jails"], "required": True},
+        "state": {"type": "str", "choices": ["present", "confirmed", "closed", "absent"], "required": True},
     }
-    execute(AnsibleModule(spec, supports_check_mode=True), work)
+    execute(AnsibleModule({**spec, **lifecycle.OPTIONS}, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def killed(tmp_path):
 
 
 def test_a_first_run(killed):
-    assert killed(FIRST) >= {"_jail_host.py", "_gate.py", "_sandboxes.py"}
+    assert killed(FIRST) >= {"_jail_host.py", "_gate.py"}
     assert set(state.read()["jails"]) == {"kept", "unlisted", "deleted"}
     assert (JAILS / "kept/workspace/index.html").read_text() == "hello\n"
 
@@ -67,7 +67,7 @@ def test_a_run_that_moves_stops_and_deletes(killed):
     precious = [JAILS / name / "workspace/work" for name in ("kept", "unlisted")]
     for path in precious:
         path.touch()
-    assert killed(SECOND, precious) >= {"_jail_host.py", "_sandboxes.py"}
+    assert killed(SECOND, precious) >= {"_jail_host.py"}
     assert set(state.read()["jails"]) == {"kept", "added"}
     assert not (JAILS / "deleted").exists()
 

@@ -1,8 +1,9 @@
 import json
+import re
 import subprocess
 from pathlib import Path
 
-from tests.support.deployment import ANSWER, chat, eventually, inside
+from tests.support.deployment import ANSWER, chat, eventually, inside, playbook
 from tests.support.world import INTERNET
 
 TRUSTED = Path("/etc/keyless/gate/proxy-ca.crt")
@@ -32,6 +33,18 @@ def test_the_gate_refuses_a_proxy_that_its_certificate_does_not_vouch_for():
         trust((INTERNET / "ca.crt").read_text(), succeeds=False)
     finally:
         trust(own, succeeds=True)
+
+
+def test_a_run_configures_the_gate_again_only_if_its_certificate_is_not_the_proxys():
+    def second_pass():
+        output = playbook("-i", "molecule/tls/inventory", "site.yml", "--tags", "gate")
+        return re.findall(r"Configure and run the gate.*\n(ok|changed):", output)
+
+    own = TRUSTED.read_text()
+    assert second_pass() == []
+    TRUSTED.write_text((INTERNET / "ca.crt").read_text())
+    assert (second_pass(), TRUSTED.read_text()) == (["changed"], own)
+    assert ANSWER in chat("claude")[1]
 
 
 def test_work_and_spend_from_before_the_teardown_are_back(host):

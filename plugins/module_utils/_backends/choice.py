@@ -1,9 +1,10 @@
-"""The only place that chooses among the back ends."""
+"""With for_workstation.py, the only place that chooses among the back ends."""
 
 from __future__ import annotations
 
 from .._base import system
 from .._sandbox.backend import Backend
+from .for_workstation import for_workstation
 
 
 def for_this_host() -> Backend:
@@ -12,10 +13,4 @@ def for_this_host() -> Backend:
         from .jail.backend import Jails
 
         return Jails()
-    if system.NAME == "macos":
-        from .seatbelt.backend import Seatbelt
-
-        return Seatbelt()
-    from .srt.backend import Srt
-
-    return Srt()
+    return for_workstation()

@@ -39,6 +39,12 @@ def install(changes: Run) -> None:
     )
 
 
+def is_installed() -> bool:
+    dry_run = Run(True, lambda _warning: None)
+    install(dry_run)
+    return not dry_run.changes
+
+
 def command(config: Path = CONFIG_FILE) -> list[str]:
     # The service name keeps its shared memory apart from another Squid's.
     # On macOS a segment's whole name, such as /NAMEhash-cf__metadata.shm, must fit in 31 characters.

@@ -6,6 +6,7 @@ import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from .._base import files, roots, trees
 from .._base.changes import Run
@@ -16,6 +17,12 @@ from .._model.sandbox import Sandbox
 from . import attach, installation, observe, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
+
+OPTIONS = {
+    "discard": {"type": "bool", "default": False},
+    "secrets": {"type": "dict", "default": {}, "no_log": True},
+    "library": {"type": "dict", "default": {}},
+}
 
 
 class _Overtaken(Exception):
@@ -30,6 +37,17 @@ class Lifecycle:
         self._site = backend.provisioner(host, run)
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
         self.problems: dict[str, str] = {}
+
+    def follow(self, options: dict[str, Any]) -> None:
+        """Do what a module's `state` and OPTIONS ask for."""
+        # The library would fill the output of every verbose run.
+        library = options.pop("library")
+        if options["state"] == "absent":
+            self.remove(options["discard"])
+        elif options["state"] == "closed":
+            self.close()
+        else:
+            self.converge(library)
 
     def close(self) -> None:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""

@@ -1,6 +1,6 @@
 ---
 - name: Build the images and set up the jails, or remove their programs
-  keyless.sandbox._sandboxes:
+  keyless.sandbox._jail_host:
+    part: jails
     state: "{{ agent_jail_state }}"
-    jails: true
     discard: "{{ agent_jail_discard_work }}"
