@@ -92,22 +92,26 @@ def set_up_firewall(host: Host, state: str, run: Run) -> dict[str, Any]:
     return {"trial_seconds": 0}
 
 
-def set_up_jails(host: Host, options: dict[str, Any], run: Run) -> None:
-    if options["state"] != "absent":
+def set_up_jails(host: Host, state: str, discard: bool, library: dict[str, str], run: Run) -> None:
+    if state != "absent":
         host.jail_settings()
     if system.NAME != "freebsd":
         raise KeylessError("The role agent_jail is for FreeBSD. On Linux and macOS, use workstation_sandbox.")
-    lifecycle.Lifecycle(Jails(), host, run).follow(options)
+    lifecycle.Lifecycle(Jails(), host, run).bring_to(state, discard, library)
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     options, run = module.params, Run(module.check_mode, module.warn)
-    if options["part"] == "jails":
-        set_up_jails(received(options), options, run)
+    # The library would fill the output of every verbose run.
+    host, part, state, library = received(options), options["part"], options["state"], options.pop("library")
+    if (part, state) not in (("firewall", "confirmed"), ("jails", "closed")) and state not in ("present", "absent"):
+        raise KeylessError(f"The part {part} has no state {state}.")
+    if part == "jails":
+        set_up_jails(host, state, options["discard"], library, run)
         return run.result()
     with host_lock(dry_run=module.check_mode):
-        set_up = set_up_system if options["part"] == "system" else set_up_firewall
-        return {**set_up(received(options), options["state"], run), **run.result()}
+        set_up = set_up_system if part == "system" else set_up_firewall
+        return {**set_up(host, state, run), **run.result()}
 
 
 def main() -> None:

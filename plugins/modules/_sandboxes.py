@@ -49,8 +49,10 @@ from ..module_utils._sandbox import lifecycle
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
-    run = Run(module.check_mode, module.warn)
-    lifecycle.Lifecycle(for_workstation(), received(module.params), run).follow(module.params)
+    options, run = module.params, Run(module.check_mode, module.warn)
+    # The library would fill the output of every verbose run.
+    host, library = received(options), options.pop("library")
+    lifecycle.Lifecycle(for_workstation(), host, run).bring_to(options["state"], options["discard"], library)
     return run.result()
 
 

@@ -81,7 +81,8 @@ def test_budgets_and_rate_limits_bite_and_outlast_a_new_key():
 
     old_keys = [key_of("thrifty"), key_of("roaming")]
     (GATE_KEYS / "thrifty.json").unlink()
-    output = site(*declared, gate_rotate_keys="roaming", options=["-vvvv", "--diff"])
+    # A variable that is left empty in YAML is null.
+    output = site(*declared, gate_rotate_keys="roaming", gate_proxy_certificate=None, options=["-vvvv", "--diff"])
     assert [litellm_keys.chat(key, "claude-test") for key in old_keys] == [401, 401]
     assert key_record("thrifty")["spend"] == pytest.approx(2 * PRICE_OF_A_CALL)
     assert key_record("roaming")["spend"] == pytest.approx(PRICE_OF_A_CALL)

@@ -12,6 +12,8 @@ from tests.support.deployment import CHECKOUT, changes, playbook
 from tests.support.freebsd import state
 
 JAILS = Path("/usr/local/bastille/jails")
+FIREWALL = "module_utils/_backends/jail/firewall.py"
+LIFE_CYCLE = "module_utils/_sandbox/lifecycle.py"
 CHECK = """
 import json, os, sys
 
@@ -52,13 +54,13 @@ def killed(tmp_path):
         print(f"It was killed {len(kills())} times.")
         assert [kill for kill in kills() if kill["failed"]] == []
         assert changes(site(sandboxes)) == 0
-        return {kill["step"].split()[-2].partition(":")[0].removeprefix("modules/") for kill in kills()}
+        return {frame.partition(":")[0] for kill in kills() for frame in kill["step"].split()}
 
     return run
 
 
 def test_a_first_run(killed):
-    assert killed(FIRST) >= {"_jail_host.py", "_gate.py"}
+    assert killed(FIRST) >= {"modules/_gate.py", FIREWALL, LIFE_CYCLE}
     assert set(state.read()["jails"]) == {"kept", "unlisted", "deleted"}
     assert (JAILS / "kept/workspace/index.html").read_text() == "hello\n"
 
@@ -67,7 +69,7 @@ def test_a_run_that_moves_stops_and_deletes(killed):
     precious = [JAILS / name / "workspace/work" for name in ("kept", "unlisted")]
     for path in precious:
         path.touch()
-    assert killed(SECOND, precious) >= {"_jail_host.py"}
+    assert killed(SECOND, precious) >= {FIREWALL, LIFE_CYCLE}
     assert set(state.read()["jails"]) == {"kept", "added"}
     assert not (JAILS / "deleted").exists()
 

@@ -6,7 +6,6 @@ import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from .._base import files, roots, trees
 from .._base.changes import Run
@@ -18,6 +17,7 @@ from . import attach, installation, observe, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
+#: Of the two modules that set up sandboxes.
 OPTIONS = {
     "discard": {"type": "bool", "default": False},
     "secrets": {"type": "dict", "default": {}, "no_log": True},
@@ -38,13 +38,10 @@ class Lifecycle:
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
         self.problems: dict[str, str] = {}
 
-    def follow(self, options: dict[str, Any]) -> None:
-        """Do what a module's `state` and OPTIONS ask for."""
-        # The library would fill the output of every verbose run.
-        library = options.pop("library")
-        if options["state"] == "absent":
-            self.remove(options["discard"])
-        elif options["state"] == "closed":
+    def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
+        if state == "absent":
+            self.remove(discard)
+        elif state == "closed":
             self.close()
         else:
             self.converge(library)

@@ -20,7 +20,7 @@
     state: "{{ gate_state }}"
     certificate: "{{ _gate_certificate }}"
   register: _gate_result
-  when: _gate_complete_with is not defined or _gate_complete_with != _gate_certificate
+  when: _gate_complete_with | default(none) is none or _gate_complete_with != _gate_certificate
 
 - name: Keep the proxy's keys in step with the gate
   ansible.builtin.import_tasks: keys.yml
