@@ -53,7 +53,7 @@ def test_only_root_writes_the_jails_system_and_a_link_stays_inside(site, play):
 
 def test_root_has_the_gate_and_no_other_way_out(play):
     script = f"""
-        echo | nc -N -w 20 -X connect -x "${{http_proxy#http://}}" {OUTSIDE} 8080 | grep -q hello &&
+        nc -d -w 10 -X connect -x "${{http_proxy#http://}}" {OUTSIDE} 8080 | grep -q hello &&
         ! nc -z -w 5 {OUTSIDE} 8080 && test "$(id -u)" = 0
     """
     play([{"raw": script}], ansible_ssh_keyless_root=True)

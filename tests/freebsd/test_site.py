@@ -104,7 +104,8 @@ class TestAcrossAReboot:
         )
 
     def test_the_gate_keeps_each_jails_own_list(self, site):
-        tunnel = f"echo | nc -N -w 5 -X connect -x {GATE}:21002 {OUTSIDE} "
+        # Squid ends a tunnel whose client has closed its side, perhaps before the answer.
+        tunnel = f"nc -d -w 10 -X connect -x {GATE}:21002 {OUTSIDE} "
         assert site.output(ROUTED, tunnel + "8080") == "hello"
         assert "403" in site.inside(ROUTED, tunnel + "443").stderr
         assert "403" in site.inside(LOOPBACK, tunnel + "8080").stderr
