@@ -78,7 +78,8 @@ def test_an_anchor_that_is_never_reached(host):
     assert in_force(host)
     host.sh("pfctl -d")
     assert not in_force(host)
-    host.sh("pfctl -e")
+    # This connection has gone on meanwhile, and its old state would now block it.
+    host.sh("pfctl -F states; pfctl -e")
 
 
 def test_the_service_loads_what_is_stored_and_purge_removes_it(host):
