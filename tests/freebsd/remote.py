@@ -111,7 +111,7 @@ class Remote:
         """The module's error. Check mode must give it too, unless it is not to be `predicted`."""
         results = self.results(module, options, [True, False] if predicted else [False])
         assert all(result.get("failed") for result in results), results
-        assert results[0]["msg"] == results[-1]["msg"]
+        assert results[0]["msg"] == results[-1]["msg"], results
         return results[0]["msg"]
 
     def background(self, command):
