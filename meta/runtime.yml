@@ -6,7 +6,5 @@ action_groups:
     - litellm_key_info
 plugin_routing:
   modules:
-    _gate:
-      action_plugin: keyless.sandbox._sandboxes
     _jail_host:
-      action_plugin: keyless.sandbox._sandboxes
+      action_plugin: keyless.sandbox._host

@@ -34,26 +34,40 @@ notes:
   - This module is internal to the collection's roles. Its options can change in any release.
 """
 
-    DECLARED = r"""
+    PARTS = r"""
 options:
+  state:
+    description:
+      - V(closed) only takes from sandboxes or jails what the declaration no longer gives.
+      - V(updated) changes a gate that is there already, and keeps its certificate, so it needs nothing of the proxy.
+      - V(queried) reads the gate's keys and changes nothing. Its result holds them, so the task needs C(no_log).
+      - V(confirmed) keeps the firewall's default-deny rules that a run with V(present) has put on trial.
+    type: str
+    choices: [present, absent, closed, updated, queried, confirmed]
+    required: true
   declaration:
-    description: All that the host declares, checked. The action fills it in.
+    description: What the host declares, checked, without its secrets. The action fills it in.
     type: dict
     required: true
-"""
-
-    SANDBOXES = r"""
-options:
+  secrets:
+    description: The proxy's or the sandboxes' secrets. The action fills it in.
+    type: dict
+    default: {}
+  sources:
+    description: The proxy's files or the source of the keyless command, as text by file name. The action fills it in.
+    type: dict
+    default: {}
   discard:
-    description: With O(state=absent), delete every home and clone too.
+    description: When sandboxes or jails are removed, delete every home and clone too.
     type: bool
     default: false
-  secrets:
-    description: Each sandbox's secrets, by its name. The action fills it in.
-    type: dict
-    default: {}
-  library:
-    description: The source of the keyless command, as text by file name. The action fills it in.
-    type: dict
-    default: {}
+  certificate:
+    description: For the gate, the certificate as PEM that vouches for the proxy. Empty for the system's trust store.
+    type: str
+    default: ""
+  predicted:
+    description: With V(queried), the sandboxes whose keys a dry run has not replaced.
+    type: list
+    elements: str
+    default: []
 """

@@ -7,24 +7,18 @@ module: _jail_host
 author: The keyless.sandbox maintainers (@keyless)
 extends_documentation_fragment:
   - keyless.sandbox._attributes
-  - keyless.sandbox._attributes.declared
   - keyless.sandbox._attributes.internal
-  - keyless.sandbox._attributes.sandboxes
+  - keyless.sandbox._attributes.parts
 short_description: Set up a FreeBSD host and its jails
 description:
   - The system is packages, Bastille on ZFS, the release, kernel modules, an interface, devfs rules and accounting.
   - The firewall gives each sandbox an address and a pf anchor. A running jail that loses either is stopped first.
-  - The jails are set up as M(keyless.sandbox._sandboxes) sets up a workstation's sandboxes, with the same states.
+  - The gate and the jails are set up as M(keyless.sandbox._host) does it for a workstation, with the same results.
 options:
   part:
     description: What to set up or remove.
     type: str
-    choices: [system, firewall, jails]
-    required: true
-  state:
-    description: V(confirmed) keeps the host's default-deny rules that a run with V(present) has put on trial.
-    type: str
-    choices: [present, confirmed, closed, absent]
+    choices: [system, firewall, gate, jails]
     required: true
 """
 
@@ -55,31 +49,39 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backends.jail import bootstrap, firewall, guard, lockout
-from ..module_utils._backends.jail.backend import Jails
+from ..module_utils._backends import gate
 from ..module_utils._base import files, system
 from ..module_utils._base.changes import Run
 from ..module_utils._base.errors import KeylessError
 from ..module_utils._base.locks import host_lock
-from ..module_utils._base.module import execute
-from ..module_utils._model.host import Host, received
-from ..module_utils._sandbox import lifecycle
+from ..module_utils._base.parts import execute_part, options_for
+from ..module_utils._model.host import received
+
+# Each part imports its own code, since the host compiles every import on every run.
 
 
-def set_up_system(host: Host, state: str, run: Run) -> dict[str, Any]:
-    if state == "absent":
-        bootstrap.remove(run)
-    elif bootstrap.converge(host.jail_settings(), run):
-        if host.jail_settings().reboot:
-            return {"reboots": True}
-        run.warn(
-            "A reboot is due, and no sandbox starts before it. Reboot the host, or set host_bootstrap_reboot to true."
-        )
+def set_up_system(options: dict[str, Any], run: Run) -> dict[str, Any]:
+    from ..module_utils._backends.jail import bootstrap
+
+    host = received(options)
+    with host_lock(dry_run=run.check_mode):
+        if options["state"] == "absent":
+            bootstrap.remove(run)
+        elif bootstrap.converge(host.jail_settings(), run):
+            if host.jail_settings().reboot:
+                return {"reboots": True}
+            run.warn(
+                "A reboot is due, and no sandbox starts before it. "
+                "Reboot the host, or set host_bootstrap_reboot to true."
+            )
     return {"reboots": False}
 
 
-def set_up_firewall(host: Host, state: str, run: Run) -> dict[str, Any]:
-    with files.locked(guard.LOCK, unless=run.check_mode):
+def set_up_firewall(options: dict[str, Any], run: Run) -> dict[str, Any]:
+    from ..module_utils._backends.jail import bootstrap, firewall, guard, lockout
+
+    host, state = received(options), options["state"]
+    with host_lock(dry_run=run.check_mode), files.locked(guard.LOCK, unless=run.check_mode):
         if state == "absent":
             firewall.remove(run)
         elif state == "present":
@@ -92,35 +94,22 @@ def set_up_firewall(host: Host, state: str, run: Run) -> dict[str, Any]:
     return {"trial_seconds": 0}
 
 
-def set_up_jails(host: Host, state: str, discard: bool, library: dict[str, str], run: Run) -> None:
-    if state != "absent":
+def set_up_jails(options: dict[str, Any], run: Run) -> dict[str, Any]:
+    from ..module_utils._backends.jail.backend import Jails
+    from ..module_utils._sandbox.lifecycle import Lifecycle
+
+    host = received(options)
+    if options["state"] != "absent":
         host.jail_settings()
     if system.NAME != "freebsd":
         raise KeylessError("The role agent_jail is for FreeBSD. On Linux and macOS, use workstation_sandbox.")
-    lifecycle.Lifecycle(Jails(), host, run).bring_to(state, discard, library)
-
-
-def work(module: AnsibleModule) -> dict[str, Any]:
-    options, run = module.params, Run(module.check_mode, module.warn)
-    # The library would fill the output of every verbose run.
-    host, part, state, library = received(options), options["part"], options["state"], options.pop("library")
-    if (part, state) not in (("firewall", "confirmed"), ("jails", "closed")) and state not in ("present", "absent"):
-        raise KeylessError(f"The part {part} has no state {state}.")
-    if part == "jails":
-        set_up_jails(host, state, options["discard"], library, run)
-        return run.result()
-    with host_lock(dry_run=module.check_mode):
-        set_up = set_up_system if part == "system" else set_up_firewall
-        return {**set_up(host, state, run), **run.result()}
+    Lifecycle(Jails(), host, run).bring_to(options["state"], options["discard"], options["sources"])
+    return {}
 
 
 def main() -> None:
-    spec = {
-        "declaration": {"type": "dict", "required": True},
-        "part": {"type": "str", "choices": ["system", "firewall", "jails"], "required": True},
-        "state": {"type": "str", "choices": ["present", "confirmed", "closed", "absent"], "required": True},
-    }
-    execute(AnsibleModule({**spec, **lifecycle.OPTIONS}, supports_check_mode=True), work)
+    parts = {"system": set_up_system, "firewall": set_up_firewall, "gate": gate.set_up, "jails": set_up_jails}
+    execute_part(AnsibleModule(options_for(parts), supports_check_mode=True), parts)
 
 
 if __name__ == "__main__":

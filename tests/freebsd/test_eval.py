@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.action._sandboxes import library
+from ansible_collections.keyless.sandbox.plugins.action._host import library
 
 from tests.freebsd.remote import PREFIX
 from tests.support.snippets import USES_THE_LIBRARY

@@ -60,7 +60,7 @@ def killed(tmp_path):
 
 
 def test_a_first_run(killed):
-    assert killed(FIRST) >= {"modules/_gate.py", FIREWALL, LIFE_CYCLE}
+    assert killed(FIRST) >= {"module_utils/_backends/gate.py", FIREWALL, LIFE_CYCLE}
     assert set(state.read()["jails"]) == {"kept", "unlisted", "deleted"}
     assert (JAILS / "kept/workspace/index.html").read_text() == "hello\n"
 

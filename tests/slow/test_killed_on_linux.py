@@ -8,12 +8,14 @@ import pytest
 from tests.slow import killer
 from tests.support.deployment import INVENTORY, WORK, changes, chat, eventually, inside, key_record, keyless, playbook
 
+PROXY, GATE = "module_utils/_proxy/converge.py", "module_utils/_backends/gate.py"
+LIFE_CYCLE, KEYS = "module_utils/_sandbox/lifecycle.py", "modules/litellm_key.py"
 CHECK = """
-import json, os, subprocess, sys
+import json, os, re, subprocess, sys
 
 for path in json.load(open("/tmp/precious.json")):
     assert os.path.exists(path), f"{path} is lost"
-if os.path.exists("/usr/local/bin/keyless") and ("/_gate.py" in sys.argv[1] or "/_sandboxes.py" in sys.argv[1]):
+if os.path.exists("/usr/local/bin/keyless") and re.search("_backends/gate.py|_sandbox/lifecycle.py", sys.argv[1]):
     # A sandbox may be unable to start, and the gate may be a step behind. Nothing may be open.
     report = subprocess.run(["keyless", "verify", "kept", "--json"], capture_output=True).stdout or "{}"
     opened = [row for row in json.loads(report).get("kept", []) if row["result"] == "fail"]
@@ -45,14 +47,13 @@ def killed(tmp_path):
         print(f"It was killed {len(kills())} times.")
         assert [kill for kill in kills() if kill["failed"]] == []
         assert changes(site(sandboxes)) == 0
-        return {kill["step"].split()[-2].partition(":")[0].removeprefix("modules/") for kill in kills()}
+        return {frame.partition(":")[0] for kill in kills() for frame in kill["step"].split()}
 
     return run
 
 
 def test_a_first_run(killed):
-    modules = killed(FIRST)
-    assert modules >= {"_proxy.py", "_gate.py", "litellm_key.py"}
+    assert killed(FIRST) >= {PROXY, GATE, KEYS}
     assert chat("kept")[0] == 200
     assert inside("kept", "cat index.html") == "hello\n"
 
@@ -62,7 +63,7 @@ def test_a_run_that_withdraws_deletes_and_rotates(killed):
         inside(name, "echo work | tee work ~/work")
     precious = [WORK / name / part / "work" for name in ("kept", "unlisted") for part in ("home", "workspace")]
     before = eventually(lambda: (record := key_record("kept"))["spend"] and record)
-    assert killed(SECOND, precious, gate_rotate_keys="kept") >= {"_gate.py", "_sandboxes.py", "litellm_key.py"}
+    assert killed(SECOND, precious, gate_rotate_keys="kept") >= {GATE, LIFE_CYCLE, KEYS}
     after = key_record("kept")
     assert after["token"] != before["token"]
     assert after["spend"] == pytest.approx(before["spend"])

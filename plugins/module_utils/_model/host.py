@@ -87,8 +87,7 @@ class Host:
 
 
 def received(options: dict[str, Any]) -> Host:
-    """It takes the declaration out of a module's options, since that would fill the output of every verbose run."""
-    host, secrets = records.from_json(Host, options.pop("declaration")), options.get("secrets", {})
+    host, secrets = records.from_json(Host, options["declaration"]), options["secrets"]
     return replace(host, sandboxes=tuple(replace(one, secrets=secrets.get(one.name, {})) for one in host.sandboxes))
 
 

@@ -48,9 +48,9 @@ class Settings:
         settings = asdict(self)
         secrets = {name: settings.pop(name) for name in ("database_url", "redis_url")}
         secrets["api_keys"] = [model.pop("api_key") for model in settings["models"]]
-        return {"settings": settings, "secrets": secrets}
+        return {"declaration": settings, "secrets": secrets}
 
     @classmethod
-    def from_options(cls, settings: Mapping[str, Any], secrets: Mapping[str, Any]) -> "Settings":
-        models = [{**model, "api_key": key} for model, key in zip(settings["models"], secrets["api_keys"])]
-        return records.from_json(cls, {**settings, **secrets, "models": models})
+    def from_options(cls, declaration: Mapping[str, Any], secrets: Mapping[str, Any]) -> "Settings":
+        models = [{**model, "api_key": key} for model, key in zip(declaration["models"], secrets["api_keys"])]
+        return records.from_json(cls, {**declaration, **secrets, "models": models})

@@ -17,13 +17,6 @@ from . import attach, installation, observe, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
-#: Of the two modules that set up sandboxes.
-OPTIONS = {
-    "discard": {"type": "bool", "default": False},
-    "secrets": {"type": "dict", "default": {}, "no_log": True},
-    "library": {"type": "dict", "default": {}},
-}
-
 
 class _Overtaken(Exception):
     """The agent has done some work since the plan was made, or the operator has stopped it."""

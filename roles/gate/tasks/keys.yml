@@ -1,6 +1,7 @@
 ---
 - name: Read the sandboxes' keys
-  keyless.sandbox._gate:
+  keyless.sandbox._host:
+    part: gate
     state: queried
     predicted: "{{ _gate_result.renewed if ansible_check_mode else [] }}"
   when: gate_state == 'present'

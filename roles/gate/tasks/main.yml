@@ -16,7 +16,8 @@
 
 # Before the keys, so that a withdrawn host closes even while the proxy is down.
 - name: Configure and run the gate, or remove it
-  keyless.sandbox._gate:
+  keyless.sandbox._host:
+    part: gate
     state: "{{ gate_state }}"
     certificate: "{{ _gate_certificate }}"
   register: _gate_result

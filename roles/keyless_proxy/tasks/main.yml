@@ -1,3 +1,4 @@
 ---
 - name: Install and start the proxy, or remove it
-  keyless.sandbox._proxy:
+  keyless.sandbox._host:
+    part: proxy

@@ -5,7 +5,8 @@
   when: "'system' not in ansible_facts"
 
 - name: Set up the sandboxes, or remove their programs
-  keyless.sandbox._sandboxes:
+  keyless.sandbox._host:
+    part: sandboxes
     state: "{{ workstation_sandbox_state }}"
     discard: "{{ workstation_sandbox_discard_work }}"
 

@@ -69,7 +69,7 @@ def test_settings_reach_the_host_whole_with_every_secret_under_no_log():
     models = [{"name": "e", "provider": "echo"}, {**CLAUDE, "price": {"input": 3, "output": 15}}]
     settings = read(models=models, database_url="postgres://u:SECRET@h/d", redis_url="redis://:SECRET@h")
     options = json.loads(json.dumps(settings.to_options()))
-    assert "SECRET" not in str(options["settings"])
+    assert "SECRET" not in str(options["declaration"])
     assert Settings.from_options(**options) == settings
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.keyless.sandbox.plugins.action._sandboxes import library
+from ansible_collections.keyless.sandbox.plugins.action._host import library
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import installation as on_jail_hosts
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError

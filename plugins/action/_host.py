@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Checks what the host declares, and hands it to `_host` or, by way of meta/runtime.yml, to `_jail_host`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._model.host import as_options
+from ..module_utils._proxy.layout import ENGINE_FILES, PLUGINS, SCRIPTS
+from ..plugin_utils._declaration import inventory
+from ..plugin_utils._declaration.variables import Variables
+from ..plugin_utils._proxy_settings import read_proxy
+
+_MODULE_UTILS = Path(__file__).resolve().parents[1] / "module_utils"
+_PROXY_FILES = Path(__file__).resolve().parents[2] / "roles/keyless_proxy/files"
+
+
+def library() -> dict[str, str]:
+    """The source of the `keyless` command, which is the modules' own code."""
+    paths = sorted(path for pattern in ("*.py", "*.js") for path in _MODULE_UTILS.rglob(pattern))
+    return {"__init__.py": "", **{str(path.relative_to(_MODULE_UTILS)): path.read_text("utf-8") for path in paths}}
+
+
+def _proxy_sources() -> dict[str, str]:
+    names = {"engine": ENGINE_FILES, "litellm": ("requirements.txt", *SCRIPTS, *PLUGINS)}
+    return {name: (_PROXY_FILES / folder / name).read_text("utf-8") for folder in names for name in names[folder]}
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        return self._for_the_proxy(task_vars) if self._task.args["part"] == "proxy" else self._for_sandboxes(task_vars)
+
+    def _for_the_proxy(self, task_vars: Any) -> dict[str, Any]:
+        variables = Variables(task_vars, self._templar.template)
+        settings = read_proxy(variables)
+        if problems := variables.problems or settings.problems:
+            return {"changed": False, "failed": True, "msg": "\n".join(problems)}
+        options = {**settings.to_options(), "state": settings.state, "sources": _proxy_sources()}
+        return self._send(self._task.action, options, task_vars)
+
+    def _for_sandboxes(self, task_vars: Any) -> dict[str, Any]:
+        declared, problems = inventory.for_task(task_vars, self._templar.template)
+        part, state = self._task.args["part"], self._task.args["state"]
+        if problems and state != "absent":
+            return {"changed": False, "failed": True, "msg": problems}
+        options = as_options(replace(declared.host, sandboxes=()) if problems else declared.host)
+        if part not in ("sandboxes", "jails"):
+            del options["secrets"]
+        elif state == "present":
+            options["sources"] = library()
+        # Ansible then has one module fewer to pack for a jail host.
+        module = "keyless.sandbox._jail_host" if part == "gate" and declared.host.jails else self._task.action
+        return self._send(module, options, task_vars)
+
+    def _send(self, module: str, options: dict[str, Any], task_vars: Any) -> dict[str, Any]:
+        try:
+            return dict(self._execute_module(module, {**self._task.args, **options}, task_vars=task_vars))
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)

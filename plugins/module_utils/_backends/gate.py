@@ -1,0 +1,45 @@
+"""The gate as a part of a host. It is here because a jail's callers are known by their addresses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from .._base import files
+from .._base.changes import Run
+from .._gate import keys
+from .._model.host import Host, received
+
+
+def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
+    if options["state"] == "queried":
+        return {"aggregate": keys.aggregate(received(options), options["predicted"])}
+    return _bring_to(received(options), options["state"], options["certificate"], run)
+
+
+def _bring_to(host: Host, state: str, certificate: str, run: Run) -> dict[str, Any]:
+    # A query need not wait for the host to compile these.
+    from .._gate import converge, squid, squid_config, store
+    from .._gate.wanted import Wanted
+    from .jail import addresses
+
+    settings = host.gate
+    if state == "updated":
+        if not store.load_roster().callers:
+            return {}
+        certificate = files.read_text(squid_config.PROXY_CERTIFICATE) or ""
+        settings = replace(settings, rotate=())
+    elif state == "present" and not host.jails:
+        # On a jail host, host_bootstrap has done it.
+        squid.install(run)
+    with files.locked(converge.LOCK, unless=run.check_mode):
+        if state == "absent":
+            converge.remove(run)
+            return {}
+        upstream = host.upstream and replace(host.upstream, certificate=certificate)
+        jails = addresses.callers(host, run.check_mode) if host.jails else None
+        renewed = converge.converge(Wanted(tuple(host.kept), upstream, settings, jails), run)
+    # On a jail host the firewall's role comes in between, and hands out addresses.
+    if state == "updated" and not host.jails and not host.gate.rotate and squid.is_installed():
+        return {"complete_with": certificate}
+    return {"renewed": renewed}
