@@ -1,11 +1,9 @@
-"""The converged simulated Mac. Tests that take something away come last, and each can run alone."""
+"""The converged simulated Mac under Seatbelt. Tests that take something away come last, and each can run alone."""
 
-import contextlib
 import json
 import os
 import plistlib
 import pty
-import pwd
 import shutil
 import signal
 import socket
@@ -18,69 +16,24 @@ from tests.support import day, litellm_keys
 from tests.support.deployment import key_of, key_record
 from tests.support.macos.commands import PROCESSES, STATE
 from tests.support.macos.darwin import CLONED, SEATBELT_OFF
-from tests.support.sbpl import Profile, audit
-
-CHECKOUT = Path(__file__).parents[3]
-KEYLESS = "/usr/local/bin/keyless"
-CONFIG, WORK = Path("/private/etc/keyless/sandboxes"), Path("/private/var/lib/keyless/sandboxes")
-LIVE = '/Users/me/live "1" (é)'
-NODE = "/opt/keyless/runtimes/node/bin/node"
-SRT = "/opt/keyless/tools/srt/node_modules/@anthropic-ai/sandbox-runtime"
-TRUST_SERVICE = "com.apple.trustd.agent"
-WITHDRAWN = '{"granted": false}'
-SETTINGS = Path("/Users/me/.claude/settings.json")
-
-
-def keyless(*words, stdin="", **options):
-    return subprocess.run(
-        [KEYLESS, *words], input=stdin, capture_output=True, text=True, timeout=300, check=False, **options
-    )
-
-
-def inside(name, script, **options):
-    result = keyless("run", name, "--", "/bin/sh", "-ec", script, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
-
-
-def play(playbook, *words):
-    command = ["ansible-playbook", "-i", "molecule/macos/inventory/hosts.yml", f"playbooks/{playbook}.yml", *words]
-    result = subprocess.run(
-        command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout + result.stderr
-
-
-def verdicts(*words):
-    result = keyless("verify", *words, "--json", env={**os.environ, "SUDO_UID": "501"})
-    report = json.loads(result.stdout)
-    return result.returncode, {(name, row["check"]): row["result"] for name, rows in report.items() for row in rows}
-
-
-def gate_ports(name):
-    return json.loads((CONFIG / name / "launch.json").read_text())["mac"]["gate_ports"]
-
-
-def profile(name):
-    return Profile((CONFIG / name / "profile.sb").read_text())
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "state=", "-p", pid], capture_output=True, text=True, check=False).stdout
-    return state[:1] not in ("", "Z")
-
-
-@contextlib.contextmanager
-def session(name):
-    """A session that waits, and the process number of a daemon that it started."""
-    script = "setsid sleep 600 & echo $!; exec sleep 600"
-    words = [KEYLESS, "run", name, "--", "/bin/sh", "-c", script]
-    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().strip()
-        finally:
-            process.terminate()
+from tests.support.macos.deployment import (
+    CONFIG,
+    KEYLESS,
+    LIVE,
+    SETTINGS,
+    TRUST_SERVICE,
+    WITHDRAWN,
+    WORK,
+    gate_ports,
+    inside,
+    is_running,
+    keyless,
+    play,
+    profile,
+    session,
+    verdicts,
+)
+from tests.support.sbpl import audit
 
 
 def test_each_plist_parses_and_holds_no_secret():
@@ -332,71 +285,3 @@ def test_a_withdrawal_revokes_a_key_and_ends_a_tunnel_and_the_sessions_that_lose
     assert not profile("live").allows("mach-lookup", name=TRUST_SERVICE)
     assert {name: litellm_keys.chat(key, "claude-test") for name, key in keys.items()} == {"site": 200, "day": 401}
     assert (key_record("site", "mini") is None, key_record("day", "mini") is None) == (False, True)
-
-
-@pytest.fixture(scope="module")
-def changed_to_srt():
-    """Returns a daemon that a killed launcher had left before the change."""
-    with session("site") as (launcher, daemon):
-        launcher.kill()
-        launcher.wait()
-        assert is_running(daemon)
-        play("site", "--tags=sandboxes", "-e", WITHDRAWN, "-e", "workstation_sandbox_backend=srt")
-    return daemon
-
-
-def test_changing_to_srt_ends_what_a_killed_launcher_left(changed_to_srt):
-    assert not is_running(changed_to_srt)
-    assert not (CONFIG / "site/profile.sb").exists()
-
-
-@pytest.mark.parametrize("name", ["site", "live", "idle"])
-@pytest.mark.usefixtures("changed_to_srt")
-def test_srts_own_schema_drops_none_of_its_settings(name):
-    script = f"""
-        import {{ SandboxRuntimeConfigSchema }} from "{SRT}/dist/sandbox/sandbox-config.js";
-        console.log(JSON.stringify(SandboxRuntimeConfigSchema.parse(JSON.parse(process.argv[1]))));
-    """
-    text = (CONFIG / name / "srt.json").read_text()
-    parsed = subprocess.run([NODE, "--input-type=module", "-e", script, text], capture_output=True, check=True)
-    assert json.loads(parsed.stdout) == json.loads(text)
-
-
-@pytest.mark.usefixtures("changed_to_srt")
-def test_the_profile_that_srt_writes_leaves_open_only_what_the_guide_lists():
-    text, _parameters = json.loads((STATE / f"profile-{inside('live', 'id -g')}.json").read_text())
-    assert sorted(audit.open_routes(Profile(text), "/Users/me", LIVE, gate_ports("live")[1])) == [
-        *("environment by process info", "hard links", "keychain", "nvram", "other programs", "other terminals"),
-        *("read-only descriptors", "terminal injection", "udp"),
-    ]
-    assert Profile(text).allows("file-write-create", path=f"{LIVE}/new.py")
-    assert not Profile(text).allows("file-write-create", path="/private/tmp/claude/new.py")
-
-
-@pytest.mark.parametrize(("name", "has_it"), [("site", True), ("live", False)])
-@pytest.mark.usefixtures("changed_to_srt")
-def test_srt_opens_the_trust_service_only_when_asked(name, has_it):
-    text, _parameters = json.loads((STATE / f"profile-{inside(name, 'id -g')}.json").read_text())
-    assert Profile(text).allows("mach-lookup", name=TRUST_SERVICE) is has_it
-
-
-@pytest.mark.usefixtures("changed_to_srt")
-def test_verify_reports_what_srt_leaves_open():
-    status, results = verdicts("live")
-    assert {check: result for (_name, check), result in results.items() if result != "pass"} == dict.fromkeys(
-        ["the Keychain", "applications and the clipboard", "other terminals", "other processes' environment"], "open"
-    )
-    assert status == 0
-
-
-def test_teardown_keeps_only_the_work_and_the_database():
-    play("teardown")
-    assert sorted(os.listdir("/var/lib/keyless")) == ["ever-writable.json", "postgres", "proxy-salt.key", "sandboxes"]
-    assert (WORK / "site/workspace/index.html").exists()
-    assert (WORK / "site").stat().st_mode & 0o777 == 0o700
-    gone = ["/etc/keyless", "/opt/keyless", "/var/log/keyless", "/var/run/keyless", KEYLESS]
-    assert [path for path in gone if os.path.exists(path)] == []
-    assert os.listdir("/Library/LaunchDaemons") == []
-    assert [*STATE.glob("*.pid"), *STATE.glob("Groups-*")] == []
-    assert [user.pw_name for user in pwd.getpwall() if user.pw_gecos == "keyless.sandbox"] == []
-    assert json.loads(SETTINGS.read_text()) == {"model": "opus"}
