@@ -117,6 +117,9 @@ def test_after_a_reboot_nothing_is_left_to_change(site):
     site.reboot()
     assert all(site.host.eventually(f"jls -j {each['name']} jid") for each in SANDBOXES)
     assert changes(site.apply("bootstrap,sandboxes")) == 0
+    if site.tunnel:
+        # It opened after the gate started, and Squid fails one call before it tries an unreached proxy again.
+        site.inside("klt-deno", "deno-agent Say something")
     assert site.output("klt-deno", "deno-agent Say something") == ANSWER
 
 
