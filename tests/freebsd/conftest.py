@@ -81,5 +81,11 @@ def pf(host):
     host.module("pf_anchor", aggregate=[], owner=PREFIX, purge=True)
     # Restoring a strict ruleset can cut this connection, so it is closed first.
     restore = "[ ! -f /etc/pf.conf ] || pfctl -f /etc/pf.conf" if was_enabled else "pfctl -d"
-    host.sh(f"daemon -f sh -c 'sleep 2; {restore}'")
-    host.reconnect(pause=6)
+    pending = f"/var/run/{PREFIX}-restoring"
+    host.sh(f"touch {pending}; daemon -f sh -c 'sleep 2; {restore}; rm {pending}'")
+    for _attempt in range(10):
+        host.reconnect(pause=6)
+        if host.run(f"test ! -e {pending}").returncode == 0:
+            host.reconnect(pause=0)
+            return
+    pytest.fail("pf's ruleset was not restored, and would change under the next test")
