@@ -28,6 +28,7 @@ def operator(site):
     yield operator
     site.sandboxes[0].update(state="absent", discard=True)
     site.apply("firewall,gate,sandboxes")
+    site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
 
 
 def failures(operator):
