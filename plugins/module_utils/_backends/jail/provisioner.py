@@ -182,6 +182,8 @@ class JailProvisioner:
         name, config = sandbox.name, self._config
         if name in self._host.jails:
             require_owner(f"The jail {name}", self._host.jails[name].owner, OWNER)
+            for dataset in () if self._run.check_mode else self._unmounted(name).values():
+                raise KeylessError(f"{dataset} cannot be mounted. `zfs mount {dataset}` says why.")
         for field, path, _mode in sources.named_paths(sandbox):
             real = found.sources[path].real
             if any(
@@ -190,8 +192,6 @@ class JailProvisioner:
                 raise KeylessError(
                     f"sandbox {name!r}, {field}: {path!r} overlaps Bastille's files. Name a project directory."
                 )
-        for dataset in () if self._run.check_mode else self._unmounted(name).values():
-            raise KeylessError(f"{dataset} cannot be mounted. `zfs mount {dataset}` says why.")
         if name not in self._links.links:
             raise KeylessError("the firewall does not know it. Run site.yml, or the role egress_firewall.")
         builds = linux.installed(config.root(name)) if self._declared.jail_settings().linux_runtime else None
