@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.deployment import playbook, steps
 from tests.support.freebsd import state
+from tests.support.freebsd.zfs import zfs
 
 SCENARIO = Path(__file__).parents[1]
 JAILS = "/usr/local/bastille/jails"
@@ -141,6 +142,17 @@ def test_an_untouched_home_follows_the_gate_to_another_port():
     assert "<port>23002</port>" in settings.read_text()
     play("site", extra_sandboxes=[{**mover, "state": "absent"}])
     assert not Path(JAILS, "mover").exists()
+
+
+def test_unmounted_remains_are_cleared_only_if_an_interrupted_run_left_them():
+    sandbox, dataset = {"name": "halfway", "agent": "deno"}, "zroot/bastille/jails/halfway"
+    for words in (["create", dataset], ["create", f"{dataset}/root"], ["unmount", f"{dataset}/root"]):
+        zfs(words, None)
+    assert "Mount, restore or remove it" in " ".join(play("site", fails=True, extra_sandboxes=[sandbox]).split())
+    assert state.read()["datasets"][f"{dataset}/root"]["unmounted"]
+    Path("/var/lib/keyless/jails/halfway.unfinished").write_text('{"format": 1}')
+    play("site", extra_sandboxes=[sandbox])
+    assert "halfway" in state.read()["jails"]
 
 
 def test_only_unchanged_or_discarded_work_is_deleted():
