@@ -1,7 +1,8 @@
 # The system's own is built with optimisations that one from pyenv lacks, and the tests spend most of their time in it.
 TEST_PYTHON ?= $(or $(PYTHON),$(shell /usr/bin/python3 -c 'import sys; sys.version_info < (3, 11) or print(sys.executable)' 2>/dev/null),python3)
-# One more than there are cores, since each part also waits. A part needs up to 5 GB of memory.
-JOBS ?= 3
+# `integration` takes as long as the other parts together, so on two cores a third job only slows it. A part needs up to
+# 5 GB of memory.
+JOBS ?= 2
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TOOLS := $(CURDIR)/.venv-test/bin
 WITH_TOOLS := env "PATH=$(TOOLS):$(PATH)" PYTHONDONTWRITEBYTECODE=1
