@@ -1,5 +1,6 @@
 """The key modules against the real LiteLLM."""
 
+import contextlib
 import hashlib
 import itertools
 import stat
@@ -66,6 +67,37 @@ def test_a_keys_whole_life_goes_as_check_mode_predicts(key):
     assert (read(alias=alias), chat(secret)) == ([], 401)
     assert change(**key) == {alias: "created"}
     assert chat(secret) == 200
+
+
+@contextlib.contextmanager
+def overtaken(route, action):
+    """The proxy's URL, behind which another run acts just before the first request to that route."""
+    pending = [action]
+
+    def intercept(_method, path):
+        if path == route and pending:
+            pending.pop()()
+
+    with relay(intercept) as (url, _seen):
+        yield url
+    assert not pending
+
+
+def test_an_overlapping_run_may_be_first_to_create_or_delete_the_same_key(key):
+    manage(**key)
+    row = admin("/key/update", key=key["key"])
+    body = {name: row[name] for name in ("key_alias", "models", "allowed_routes", "metadata")}
+    with overtaken("/key/delete", lambda: admin("/key/delete", keys=[key["key"]])) as url:
+        manage(url=url, alias=key["alias"], state="absent")
+    assert chat(key["key"]) == 401
+    with overtaken("/key/generate", lambda: admin("/key/generate", key=key["key"], **body)) as url:
+        manage(url=url, **key)
+    assert chat(key["key"]) == 200
+
+
+def test_an_alias_that_another_secret_has_just_taken_is_refused(key):
+    with overtaken("/key/generate", lambda: admin("/key/generate", key_alias=key["alias"])) as url:
+        assert "already exists" in refusal(url=url, **key)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from ..._base import files
 from ..._base.errors import KeylessError
 from . import planner
-from .client import Client
+from .client import Client, StatusError
 from .keys import Key
 from .planner import Plan
 
@@ -20,8 +20,23 @@ def read_keys(client: Client) -> list[Key]:
 
 
 def _delete(client: Client, keys: Sequence[Key]) -> None:
-    if keys:
-        client.post("/key/delete", {"keys": [key.hash for key in keys]})
+    hashes = [key.hash for key in keys]
+    try:
+        if hashes:
+            client.post("/key/delete", {"keys": hashes})
+    except StatusError:
+        # An overlapping run may have been first.
+        if any(key.hash in hashes for key in read_keys(client)):
+            raise
+
+
+def _create(client: Client, plan: Plan) -> None:
+    try:
+        client.post("/key/generate", {**plan.creation(datetime.now(timezone.utc)), "key": plan.wanted.secret})
+    except StatusError:
+        # An overlapping run may have been first, with the same secret.
+        if not any((key.alias, key.hash) == (plan.wanted.alias, plan.wanted.hash) for key in read_keys(client)):
+            raise
 
 
 def _keep_key_file(plan: Plan) -> None:
@@ -63,7 +78,7 @@ def apply(client: Client, plans: Sequence[Plan], spend_delay: float) -> None:
     _delete(client, [key for plan in plans if plan.action == "deleted" for key in plan.found])
     for plan in plans:
         if plan.action == "created":
-            client.post("/key/generate", {**plan.creation(datetime.now(timezone.utc)), "key": plan.wanted.secret})
+            _create(client, plan)
         elif plan.action == "updated" and plan.kept:
             client.post("/key/update", {**plan.update(), "key": plan.kept.hash})
     replacements = [plan for plan in plans if plan.action in ("rotated", "healed")]
