@@ -155,6 +155,15 @@ def test_unmounted_remains_are_cleared_only_if_an_interrupted_run_left_them():
     assert "halfway" in state.read()["jails"]
 
 
+def test_a_whole_jail_does_not_stay_marked_as_unfinished():
+    play("site")
+    marker = Path("/var/lib/keyless/jails/alpha.unfinished")
+    marker.write_text('{"format": 1}')
+    play("site", "--check")
+    assert marker.exists()
+    assert (steps(play("site", "-v")), marker.exists()) == ([], False)
+
+
 def test_only_unchanged_or_discarded_work_is_deleted():
     before = {name for name in os.listdir(JAILS) if "image" not in name}
     assert before >= {"alpha", "beta", "parked"}

@@ -149,6 +149,8 @@ class JailProvisioner:
                 "No sandbox was started, because its limits need kern.racct.enable=1 and the host has not rebooted "
                 "since that was set. Reboot it, or set host_bootstrap_reboot: true."
             )
+        if not self._run.check_mode:
+            jails.drop_stale_journals(self._host)
         # A deletion that was interrupted leaves them unmounted, and so looking empty.
         for name in (name for name in self._ours() if name in self._declared.names):
             for dataset in self._unmounted(name).values():

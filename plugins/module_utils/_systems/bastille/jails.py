@@ -51,10 +51,15 @@ def converge(
         purged = [Jail(name, purge_state, boot=False, force=True) for name in unlisted if name not in listed]
         plans = plan_all([(each, _facts(each, host)) for each in (*purged, *wanted)], host)
         if not dry_run:
-            for name in (name for name in host.unfinished if not host.has_remains(name)):
-                hosts.journal(name).unlink(missing_ok=True)
+            drop_stale_journals(host)
             after = _apply_all([each for each in plans if each.steps], host)
     return Outcome(plans, host, after)
+
+
+def drop_stale_journals(host: Host) -> None:
+    """Beside a whole jail, one would let a later run take that jail for remains, should it ever be unmounted."""
+    for name in (name for name in host.unfinished if not host.has_remains(name)):
+        hosts.journal(name).unlink(missing_ok=True)
 
 
 def _facts(wanted: Jail, host: Host) -> Facts:
