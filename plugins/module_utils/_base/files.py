@@ -132,15 +132,15 @@ def remove(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path, *, shared: bool = False, unless: bool = False) -> Iterator[None]:
-    """`unless` is for check mode, which must not even make the lock's file."""
+def locked(path: Path, *, shared: bool = False, unless: bool = False, wait: bool = True) -> Iterator[None]:
+    """`unless` is for check mode, which must not even make the lock's file. Without `wait`: BlockingIOError."""
     if unless:
         yield
         return
     make_parents(path)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)

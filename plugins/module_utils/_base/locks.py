@@ -1,9 +1,10 @@
-"""One lock for every change to a host's jails, snapshots and anchors. Bastille has none of its own."""
+"""The locks that several packages share. Take a sandbox's before the host's. `keyless stop` waits for neither."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from . import files, roots
@@ -12,15 +13,57 @@ _held: set[Path] = set()
 
 
 @contextlib.contextmanager
-def host_lock(*, dry_run: bool = False) -> Iterator[None]:
-    """Wait for the lock, unless this process holds it. A dry run shares it, and creates no file."""
-    path = roots.RUN / "host.lock"
-    if path in _held or (dry_run and not path.exists()):
+def _once(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    if path in _held:
         yield
         return
-    with files.locked(path, shared=dry_run):
+    with files.locked(path, shared=shared, wait=wait):
         _held.add(path)
         try:
             yield
         finally:
             _held.remove(path)
+
+
+def host_lock(*, dry_run: bool = False) -> AbstractContextManager[None]:
+    """For every change to jails, snapshots and anchors, since Bastille has no lock. A dry run creates no file."""
+    path = roots.RUN / "host.lock"
+    return contextlib.nullcontext() if dry_run and not path.exists() else _once(path, shared=dry_run)
+
+
+def sandbox_lock(name: str, *, wait: bool = True) -> AbstractContextManager[None]:
+    """For starting a sandbox, and for replacing its files or settings. Long work holds only this."""
+    return _once(roots.RUN / "locks" / name, wait=wait)
+
+
+class SandboxLocks:
+    """The locks of many sandboxes, which can be let go one by one."""
+
+    def __init__(self) -> None:
+        self._releases: dict[str, contextlib.ExitStack] = {}
+
+    @contextlib.contextmanager
+    def holding(self, names: Iterable[str]) -> Iterator[None]:
+        wanted = sorted(set(names))
+        try:
+            while busy := next((name for name in wanted if not self._take(name, wait=False)), None):
+                # Whoever waits for one sandbox holds no other.
+                self.keep_only(())
+                self._take(busy, wait=True)
+            yield
+        finally:
+            self.keep_only(())
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        for name in self._releases.keys() - set(names):
+            self._releases.pop(name).close()
+
+    def _take(self, name: str, wait: bool) -> bool:
+        if name not in self._releases:
+            release = contextlib.ExitStack()
+            try:
+                release.enter_context(sandbox_lock(name, wait=wait))
+            except BlockingIOError:
+                return False
+            self._releases[name] = release
+        return True

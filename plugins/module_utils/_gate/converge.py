@@ -185,7 +185,7 @@ def remove(run: Run) -> None:
         accounts.remove(ACCOUNT)
 
 
-def reapply(warn: Callable[[str], None]) -> None:
+def reapply(warn: Callable[[str], None], wait: bool = True) -> None:
     """What the last run of the playbook declared, with the present marks of `keyless stop`."""
-    with files.locked(LOCK):
+    with files.locked(LOCK, wait=wait):
         converge(load(), Run(False, warn))

@@ -119,7 +119,8 @@ class Provisioner(Protocol):
     def install_software(self) -> None:
         """It can take long, so it comes before `locked`."""
 
-    def locked(self) -> AbstractContextManager[None]: ...
+    def locked(self) -> AbstractContextManager[None]:
+        """Against other programs that change the system under the sandboxes."""
 
     def prepare(self, library: Mapping[str, str]) -> None:
         """Set up what all sandboxes share."""
@@ -181,7 +182,7 @@ class Backend(Protocol):
         """Each call gives the refusals since the last, without waiting."""
 
     def halt(self, name: str) -> None:
-        """End every process, without waiting for a playbook's lock."""
+        """End every process, without waiting for a playbook or another verb."""
 
     def settle(self, name: str) -> None:
         """End what began during `halt`."""

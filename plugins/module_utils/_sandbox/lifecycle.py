@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from .._base import files, roots, trees
 from .._base.changes import Run
 from .._base.errors import KeylessError, prefixed
+from .._base.locks import SandboxLocks
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
 from . import attach, installation, observe, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
+
+_ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
 
 
 class _Overtaken(Exception):
@@ -29,6 +32,7 @@ class Lifecycle:
         self._backend, self._host, self._run = backend, host, run
         self._site = backend.provisioner(host, run)
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
+        self._locks = SandboxLocks()
         self.problems: dict[str, str] = {}
 
     def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
@@ -42,12 +46,12 @@ class Lifecycle:
     def close(self) -> None:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""
         if self._backend.settings.names():
-            with self._site.locked():
+            with self._locked():
                 self._withdraw(sources.survey(self._host.kept), tighten=True)
 
     def converge(self, library: Mapping[str, str]) -> None:
         self._site.install_software()
-        with self._site.locked():
+        with self._locked():
             found = sources.survey(self._host.kept)
             # In a real run `close` has done the tightening.
             retired = self._withdraw(found, tighten=self._run.check_mode)
@@ -68,12 +72,13 @@ class Lifecycle:
         planned = plan(self._host.sandboxes, observed, retired, self._backend.lives_on)
         for seen in observed.values():
             self._run.diffs += self._diffs(seen.fit) if seen.fit else []
-        self._carry_out(planned, found)
+        self._carry_out(planned, found, releasing=True)
+        self._locks.keep_only(())
         return planned
 
     def remove(self, discard: bool) -> None:
         """Without `discard`, homes and clones stay."""
-        with self._site.locked():
+        with self._locked():
             presence = self._presence()
             if stuck := self._retire_all([name for name in presence if presence[name].is_active]):
                 raise KeylessError("\n".join(stuck))
@@ -85,6 +90,14 @@ class Lifecycle:
             installation.uninstall(self._run)
             with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY] if discard else []
             self._run.remove(roots.TOOLS, self._backend.settings.root, *with_the_work)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Nothing starts in a sandbox, and nobody resets it, between the look at it and its last step."""
+        with files.locked(_ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+            names = () if self._run.check_mode else (*self._declared, *self._backend.settings.names())
+            with self._locks.holding(names), self._site.locked():
+                yield
 
     def _presence(self) -> dict[str, Presence]:
         found = dict(self._site.presence())
@@ -130,11 +143,14 @@ class Lifecycle:
     def _observe(self, name: str, presence: Mapping[str, Presence], found: sources.Survey) -> Observed:
         return observe.observe(self._backend, self._site, self._declared[name], presence.get(name, Presence()), found)
 
-    def _carry_out(self, planned: Plan, found: sources.Survey) -> None:
+    def _carry_out(self, planned: Plan, found: sources.Survey, releasing: bool = False) -> None:
         self.problems.update(planned.problems)
         for warning in planned.warnings:
             self._run.warn(warning)
-        for name in dict.fromkeys(step.name for step in planned.steps):
+        names = list(dict.fromkeys(step.name for step in planned.steps))
+        for place, name in enumerate(names):
+            if releasing:
+                self._locks.keep_only(names[place:])
             try:
                 for step in (step for step in planned.steps if step.name == name):
                     if self._run.does(str(step)):

@@ -1,9 +1,11 @@
 """What the life cycle does when something happens between the plan and its steps."""
 
+import threading
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files, locks, roots
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import brake
@@ -28,6 +30,8 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(brake, "release", site.braked.discard)
     monkeypatch.setattr(observe, "settings_changes", lambda *_: ([], set()))
     monkeypatch.setattr(lifecycle.Lifecycle, "_diffs", lambda *_: [])
+    monkeypatch.setattr(roots, "RUN", tmp_path / "run")
+    monkeypatch.setattr(lifecycle, "_ONE_RUN_AT_A_TIME", tmp_path / "run/playbook.lock")
     monkeypatch.setattr(Work, "save", lambda *_: None)
 
     host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES], kept=[])
@@ -96,3 +100,41 @@ def test_settings_that_cannot_be_read_stop_that_sandbox_and_keep_no_other_open(s
     site.close()
     assert [call.args[0] for call in site.retire.call_args_list] == ["alpha", "unlisted"]
     site.warn.assert_called_once_with("sandbox 'alpha' is stopped and set up anew: launch.json is damaged")
+
+
+def locked_now():
+    return [name for name in NAMES if files.is_locked(roots.RUN / "locks" / name)]
+
+
+@pytest.mark.parametrize(("due", "expected"), [(NAMES, [["alpha", "beta"], ["beta"]]), (["alpha"], [["alpha"]])])
+def test_a_long_copy_holds_only_the_sandboxes_that_still_have_steps(site, monkeypatch, due, expected):
+    monkeypatch.setattr(sources, "survey", lambda _sandboxes: MagicMock(record=list))
+    monkeypatch.setattr(Work, "is_seeded_with", lambda *_: True)
+    site.presence.return_value = {name: Presence(True, True, False, name not in due) for name in NAMES}
+    site.fit.return_value, seen = Fit(MagicMock(), [], {}), []
+    site.clone.side_effect = lambda *_: seen.append(locked_now())
+    site.finish.side_effect = lambda _plan: seen.append(locked_now())
+    site.converge(False)
+    assert seen == [*expected, []]
+
+
+def test_a_run_that_waits_for_one_sandbox_holds_no_other(site, monkeypatch):
+    waiting, seen, lock = threading.Event(), [], files.locked
+
+    def noting(path, **options):
+        if options.get("wait"):
+            seen.append(locked_now())
+            waiting.set()
+        return lock(path, **options)
+
+    def play():
+        with locks.SandboxLocks().holding(NAMES):
+            seen.append(locked_now())
+
+    monkeypatch.setattr(files, "locked", noting)
+    thread = threading.Thread(target=play)
+    with lock(roots.RUN / "locks/beta"):
+        thread.start()
+        assert waiting.wait(30)
+    thread.join()
+    assert (seen, locked_now()) == ([["beta"], ["alpha", "beta"]], [])

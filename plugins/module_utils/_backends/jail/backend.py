@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..._base import files
 from ..._base.commands import run
+from ..._base.locks import sandbox_lock
 from ..._sandbox.backend import Grant, Provisioner, Snapshots, Usage, Warn, declared_grants
 from ..._systems.bastille import kernel
 from . import launcher, links, memory, store
@@ -96,11 +97,9 @@ class Jails:
 
     def halt(self, name: str) -> None:
         from ..._systems.bastille import lifecycle
-        from . import guard
 
         run(["pkill", "-KILL", "-j", name], check=False)
-        # The watchdog may be at it too.
-        with files.locked(guard.LOCK):
+        with files.locked(store.stopping_lock(name)):
             lifecycle.stop(name, self._config, graceful=False)
         if link := links.require().links.get(name):
             run(["pfctl", "-k", link.address], check=False)
@@ -112,7 +111,8 @@ class Jails:
     def resume(self, name: str) -> None:
         from . import home
 
-        home.start(self.settings.ready(name), self._config)
+        with sandbox_lock(name):
+            home.start(self.settings.ready(name), self._config)
 
     def reset(self, name: str, label: str, refresh: bool, warn: Warn) -> None:
         from . import snapshots

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..._base import files, trees
 from ..._base.errors import KeylessError
-from ..._base.locks import host_lock
+from ..._base.locks import host_lock, sandbox_lock
 from ..._sandbox import sources
 from ..._sandbox.backend import BASELINE, Change, Snapshot, Warn
 from ..._sandbox.launch import may_run
@@ -83,10 +83,12 @@ def other_changes(name: str, label: str) -> list[Change]:
 
 def reset(launch: store.Launch, label: str, refresh: bool, halt: Callable[[str], None], warn: Warn) -> None:
     name, config, source = launch.name, bastille.read(), sources.clone_source(launch.sandbox) if refresh else None
-    with host_lock():
-        targets = _to_roll_back(name, label)
-        halt(name)
-        snapshots.converge(targets)
+    with sandbox_lock(name):
+        # Not for the copy, which would hold up every other sandbox's snapshot and start.
+        with host_lock():
+            targets = _to_roll_back(name, label)
+            halt(name)
+            snapshots.converge(targets)
         if refresh:
             try:
                 clones.make(launch.sandbox, source, launch.owner, hosts.observe(config), warn)

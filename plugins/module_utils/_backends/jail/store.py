@@ -69,6 +69,11 @@ def lapse_record(name: str) -> Path:
     return roots.RUN / "lapses" / name
 
 
+def stopping_lock(name: str) -> Path:
+    """The watchdog and `keyless stop` may both be at it."""
+    return roots.RUN / "stopping" / name
+
+
 def places(gate: str, ports: tuple[int, int]) -> Places:
     return Places(
         home=HOME,

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..._base import files, trees
 from ..._base.errors import KeylessError
+from ..._base.locks import sandbox_lock
 from ..._systems.macos import marks
 from ..._systems.seatbelt import install
 from ..workstation import jobs, sessions, store
@@ -29,8 +30,10 @@ def mac_of(launch: Launch) -> Mac:
 
 @contextlib.contextmanager
 def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[Session]:
+    # The name becomes that of a lock's file.
+    store.SETTINGS.find(name)
     with contextlib.ExitStack() as session_end:
-        with files.locked(store.LOCK), contextlib.ExitStack() as after_start:
+        with sandbox_lock(name), contextlib.ExitStack() as after_start:
             launch = store.SETTINGS.ready(name)
             mac = mac_of(launch)
             if jobs.gate_ports_of(name) != mac.gate_ports:
@@ -56,6 +59,7 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             )
             session_end.callback(process.wait)
             session_end.callback(marks.end, directory)
+            sessions.begun(name, directory)
         yield _MacSession(process, signals, "srt" if mac.backend == "srt" else "sandbox-exec", directory)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._base import files, roots
 from ..._base.errors import KeylessError
 from ..._base.system import systemd_is_running
 from ..._model.sandbox import Limits
@@ -16,6 +17,8 @@ from . import slices
 CONTROLLERS = {"memory": "memory", "processes": "pids"}
 UNLIMITED = 2**63
 _ROOT = Path("/sys/fs/cgroup")
+# The last sandbox to end removes the parent group, which another may have just made.
+_PARENT_LOCK = roots.RUN / "cgroups.lock"
 
 
 class Entrance(NamedTuple):
@@ -93,10 +96,11 @@ def _differing(name: str, limits: Limits) -> list[Path]:
 
 def _make(controller: str, name: str) -> Path:
     group = _group(controller, name)
-    for child in (group.parent, group):
-        if _is_unified():
-            (child.parent / "cgroup.subtree_control").write_text(f"+{controller}")
-        child.mkdir(exist_ok=True)
+    with files.locked(_PARENT_LOCK):
+        for child in (group.parent, group):
+            if _is_unified():
+                (child.parent / "cgroup.subtree_control").write_text(f"+{controller}")
+            child.mkdir(exist_ok=True)
     return group
 
 
@@ -147,7 +151,7 @@ def release(name: str) -> None:
         return
     for controller in CONTROLLERS.values():
         for group in (_group(controller, name), _group(controller, name).parent):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError), files.locked(_PARENT_LOCK):
                 group.rmdir()
 
 

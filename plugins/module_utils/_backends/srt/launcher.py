@@ -11,8 +11,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..._base import files, trees
+from ..._base import trees
 from ..._base.commands import SYSTEM_PATH
+from ..._base.locks import sandbox_lock
 from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch
 from . import cgroups, view
@@ -25,8 +26,10 @@ _JOIN_SESSION_KEYRING = 1
 def started(
     name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
 ) -> Iterator[jobs.Session]:
+    # The name becomes that of a lock's file.
+    store.SETTINGS.find(name)
     with contextlib.ExitStack() as session_end:
-        with files.locked(store.LOCK), contextlib.ExitStack() as after_start:
+        with sandbox_lock(name), contextlib.ExitStack() as after_start:
             launch = store.SETTINGS.ready(name)
             gate_ports = jobs.gate_ports_of(name)
             directory = session_end.enter_context(sessions.opened(name))
@@ -53,7 +56,7 @@ def started(
             )
             session_end.callback(process.wait)
             session_end.callback(process.kill)
-            (directory / "pid").write_text(str(process.pid))
+            sessions.begun(name, directory, process.pid)
         yield jobs.Session(process, signals)
 
 
@@ -78,6 +81,6 @@ def _undo_git_redirects(launch: Launch) -> None:
 
 
 def _release_limits(name: str) -> None:
-    # Under the lock, or another launcher could lose the group between making and joining it.
-    with files.locked(store.LOCK):
+    # Under the lock, or another launcher could lose the group between making and joining it. An empty one may stay.
+    with contextlib.suppress(BlockingIOError), sandbox_lock(name, wait=False):
         cgroups.release(name)

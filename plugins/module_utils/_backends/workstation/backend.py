@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ..._base import files
 from ..._base.commands import run
 from ..._gate import store as gate_store
 from ..._sandbox.backend import Snapshots, Usage, Warn
@@ -58,8 +57,7 @@ class Workstation:
         sessions.end(name)
 
     def settle(self, name: str) -> None:
-        with files.locked(store.LOCK):
-            sessions.end(name)
+        """A launcher does that itself, in `sessions.begun`."""
 
     def resume(self, name: str) -> None:
         """Nothing runs here until the next `keyless run`."""

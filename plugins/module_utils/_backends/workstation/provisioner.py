@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ..._base import files
@@ -76,7 +76,7 @@ class WorkstationProvisioner:
         software.install(self.run, packages=names, formulae=names, environments=software.NODE, npm_projects=projects)
 
     def locked(self) -> AbstractContextManager[None]:
-        return files.locked(store.LOCK, unless=self.run.check_mode)
+        return nullcontext()
 
     def prepare(self, library: Mapping[str, str]) -> None:
         installation.install(library, SYSTEM_PYTHON, self.run)

@@ -12,6 +12,7 @@ from pathlib import Path
 from ..._base import files, roots
 from ..._base.commands import run, wait_until
 from ..._base.errors import KeylessError
+from ..._gate import brake
 from ..._systems.macos import marks
 
 DIRECTORY = roots.RUN / "sessions"
@@ -19,7 +20,7 @@ DIRECTORY = roots.RUN / "sessions"
 
 @contextlib.contextmanager
 def opened(name: str, mode: int = 0o700) -> Iterator[Path]:
-    """Call it under the workstation's lock, and write the sandbox's first process to `pid` before letting go."""
+    """Call it under the sandbox's lock, and call `begun` before letting go."""
     files.write_all(files.outdated([files.directory(DIRECTORY, mode), files.directory(DIRECTORY / name, mode)]))
     for stale in set((DIRECTORY / name).iterdir()) - set(running(name)):
         files.remove(stale)
@@ -30,6 +31,14 @@ def opened(name: str, mode: int = 0o700) -> Iterator[Path]:
             yield session
         finally:
             files.remove(session)
+
+
+def begun(name: str, session: Path, first: int | None = None) -> None:
+    """`keyless stop` sets its mark and then looks for processes. In the opposite order here, one sees the other."""
+    if first:
+        (session / "next-pid").write_text(str(first))
+        (session / "next-pid").rename(session / "pid")
+    brake.require_off(name)
 
 
 def running(name: str) -> list[Path]:

@@ -12,7 +12,6 @@ from ..._sandbox import launch
 CONFIG = roots.CONFIG / "sandboxes"
 # The agents' work, which outlives the declaration.
 WORK = roots.STATE / "sandboxes"
-LOCK = roots.RUN / "workstation.lock"
 SRT = roots.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
 
 

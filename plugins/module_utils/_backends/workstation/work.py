@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..._base import files, trees
 from ..._base.errors import KeylessError
+from ..._base.locks import sandbox_lock
 from ..._model.sandbox import Confinement
 from ..._sandbox import clone, sources
 from ..._sandbox.backend import BASELINE, Warn
@@ -43,19 +44,21 @@ def renew_seeds(launch: Launch, seeds: Mapping[str, str]) -> None:
 def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
     """It replaces the present one."""
     name = sandbox.name
-    for leftover in store.WORK.glob(".*"):
+    # Another sandbox's clone may be under way beside these.
+    replaced = store.WORK / f".{name}+replaced"
+    for leftover in store.WORK.glob(f".{name}+*"):
         files.remove(leftover)
-    staging = Path(tempfile.mkdtemp(dir=store.WORK, prefix=".clone-"))
+    staging = Path(tempfile.mkdtemp(dir=store.WORK, prefix=f".{name}+"))
     try:
         warnings = clone.fill(staging, source, sandbox, owner)
         with snapshots.made(name, BASELINE, {"workspace": staging}):
             if store.workspace(name).exists():
-                store.workspace(name).rename(store.WORK / ".replaced")
+                store.workspace(name).rename(replaced)
         clone.note_origin(of(name), sandbox, staging)
         staging.rename(store.workspace(name))
     finally:
         files.remove(staging)
-        files.remove(store.WORK / ".replaced")
+        files.remove(replaced)
     for warning in warnings:
         warn(warning)
 
@@ -72,7 +75,7 @@ def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
                 snapshots.copy({part: saved / part for part in kept}, staging)
             except snapshots.NoRoom:
                 # What is to be lost anyway makes room. The snapshot stays whole, so this can be run again.
-                with files.locked(store.LOCK):
+                with sandbox_lock(name):
                     sessions.end(name)
                 for top in kept.values():
                     files.remove(top)
@@ -80,7 +83,7 @@ def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
                 snapshots.copy({part: saved / part for part in kept}, staging)
             for part in kept:
                 trees.give(staging / part, launch.owner)
-            with files.locked(store.LOCK):
+            with sandbox_lock(name):
                 sessions.end(name)
                 if refresh:
                     make_clone(launch.sandbox, source, launch.owner, warn)

@@ -1,24 +1,29 @@
 """`keyless stop`."""
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 
 from ..._backends.choice import for_this_host
+from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._gate import brake, converge
 from ..output import remark, say, timestamp
 from ..verb import NAME, Verb
+
+_PATIENCE_SECONDS = 0.5
 
 
 def stop(options: argparse.Namespace) -> int:
     """Each step is tried whatever became of the one before it, as on a full disk."""
     backend, name = for_this_host(), options.name
     backend.settings.find(name)
+    closed: list[bool] = []
     steps: dict[str, Callable[[], None]] = {
         "noting that it must stay stopped": lambda: brake.put_on(name, timestamp(time.time())),
         "ending its processes": lambda: backend.halt(name),
-        "closing the gate to it": lambda: converge.reapply(remark),
+        "closing the gate to it": lambda: closed.append(_close_the_gate()),
         "ending what started meanwhile": lambda: backend.settle(name),
     }
     problems = []
@@ -29,8 +34,32 @@ def stop(options: argparse.Namespace) -> int:
             problems.append(f"{title}: {error}")
     if problems:
         raise KeylessError("\n".join([f"Only part of stopping {name} worked. Mend this, and run it again:", *problems]))
-    say(f"{name} is stopped, and the gate is closed to it. Its files are kept. `keyless start {name}` undoes this.")
+    gate = "the gate is closed to it" if all(closed) else "the gate closes to it once another change to it is done"
+    say(f"{name} is stopped, and {gate}. Its files are kept. `keyless start {name}` undoes this.")
     return 0
+
+
+def _close_the_gate() -> bool:
+    """False if the gate is busy. Nothing runs in the sandbox by now, so a child process waits for it instead."""
+    if wait_until(_closes_at_once, _PATIENCE_SECONDS):
+        return True
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            for stream in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+            converge.reapply(remark)
+        finally:
+            os._exit(0)
+    return False
+
+
+def _closes_at_once() -> bool:
+    try:
+        converge.reapply(remark, wait=False)
+    except BlockingIOError:
+        return False
+    return True
 
 
 VERB = Verb(
