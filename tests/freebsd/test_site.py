@@ -353,6 +353,8 @@ def test_unlisted_and_absent_sandboxes_lose_no_work(site):
         f"cat {JAILS}/{ROUTED}/workspace/work {JAILS}/{LOOPBACK}/workspace/index.html /klt/live/index.html"
     )
     assert not site.host.succeeds(f"test -e {JAILS}/{BRIDGED}")
+    listed = json.loads(site.host.sh("/usr/local/bin/keyless status --json"))
+    assert {name: row["state"] for name, row in listed.items()} == {ROUTED: "kept", LOOPBACK: "kept"}
 
 
 def test_teardown(site):

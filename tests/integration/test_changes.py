@@ -130,10 +130,15 @@ def test_work_is_never_lost_by_omission():
     assert [litellm_keys.chat(key, "claude-test") for key in keys.values()] == [401, 401]
     assert [attempt(name, "true").returncode for name in ("worker", "resting", "idler")] == [125, 125, 0]
     assert (WORK / "worker/workspace/work.txt").read_text() == "precious\n"
+    listed = json.loads(keyless("status", "--json").stdout)
+    assert [listed[name]["state"] for name in ("worker", "resting", "idler")] == ["kept", "stopped", "idle"]
+    assert (listed["worker"].keys(), listed["worker"]["disk"]["used"] > 0) == (listed["idler"].keys(), True)
 
     output = site({**worker, "state": "absent"}, {**idler, "state": "absent"}, resting, succeeds=False)
     assert "sandbox 'worker', state: there are changes in its workspace" in output
     assert [(WORK / name).exists() for name in ("worker", "idler")] == [True, False]
+    assert "worker is not set up, and its files are kept" in keyless("status", "worker").stdout
+    assert keyless("status", "idler").returncode == 125
     assert chat("resting")[0] == 200
 
     as_operator("touch", SITE / "added-later")

@@ -1,9 +1,11 @@
 """The operator's daily verbs, on real sandboxes."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pty
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -210,6 +212,53 @@ def test_stop_cuts_everything_and_outlasts_site_yml():
     assert chat("claude")[0] == 200
     HOST.keyless("start", "day")
     assert inside("day", "cat evidence; curl -sko /dev/null https://web.test/") == "kept\n"
+
+
+def is_locked(path):
+    return subprocess.run(["flock", "--nonblock", "--shared", path, "true"]).returncode == 1
+
+
+@contextlib.contextmanager
+def refresh_frozen_midway(name, source):
+    as_operator("sh", "-ec", f"mkdir {source}/many; cd {source}/many; seq 5000 | xargs touch")
+    refresh = ["keyless", "reset", name, "--refresh", "--yes"]
+    with subprocess.Popen(refresh, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not is_locked(f"/run/keyless/locks/{name}"):
+                assert process.poll() is None
+            process.send_signal(signal.SIGSTOP)
+            assert is_locked(f"/run/keyless/locks/{name}")
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+            process.wait()
+            as_operator("rm", "-r", f"{source}/many")
+    assert (process.returncode, keyless(*refresh[1:]).returncode) == (0, 0)
+
+
+def test_a_refresh_holds_up_neither_a_neighbour_nor_the_brake():
+    with refresh_frozen_midway("day", DAY["workspace"]):
+        assert inside("claude", "echo runs") == "runs\n"
+        for name in ("walked", "day"):
+            assert "the gate is closed to it" in keyless("stop", name).stdout
+            HOST.keyless("start", name)
+
+
+def test_stop_does_not_wait_for_a_busy_gate_which_closes_later():
+    def status():
+        with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port), 30) as connection:
+            connection.sendall(b"CONNECT web.test:443 HTTP/1.0\r\n\r\n")
+            return connection.recv(12)[-3:]
+
+    port = gate_ports("day")[0]
+    with running("day", "sh", "-c", "echo up; sleep 600") as session, open("/run/keyless/gate.lock") as lock:
+        session.stdout.readline()
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "the gate closes to it once" in keyless("stop", "day").stdout
+        assert (session.wait(30), attempt("day", "true").returncode, status()) == (137, 125, b"200")
+    eventually(lambda: status() == b"403")
+    HOST.keyless("start", "day")
+    assert status() == b"200"
 
 
 def test_completion_works_without_root():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployment import playbook, steps
+from tests.support.deployment import keyless, playbook, steps
 from tests.support.freebsd import state
 from tests.support.freebsd.zfs import zfs
 
@@ -108,6 +108,7 @@ def test_an_unlisted_jail_is_stopped_although_a_later_role_fails():
         add_a_jail()
     play("site", fails=True, host_bootstrap_pool="no-such-pool")
     assert set(state.read()["jails"]) == {"alpha", "beta"}
+    assert json.loads(keyless("status", "aardvark", "--json").stdout)["aardvark"]["state"] == "kept"
 
 
 def test_a_dry_run_lists_the_steps_that_a_run_then_takes():
@@ -151,7 +152,7 @@ def test_unmounted_remains_are_cleared_only_if_an_interrupted_run_left_them():
     assert "Mount, restore or remove it" in " ".join(play("site", fails=True, extra_sandboxes=[sandbox]).split())
     assert state.read()["datasets"][f"{dataset}/root"]["unmounted"]
     Path("/var/lib/keyless/jails/halfway.unfinished").write_text('{"format": 1}')
-    play("site", extra_sandboxes=[sandbox])
+    assert "'halfway' is made anew" in " ".join(play("site", extra_sandboxes=[sandbox]).split())
     assert "halfway" in state.read()["jails"]
 
 

@@ -173,6 +173,9 @@ class Backend(Protocol):
 
     def usage(self, name: str) -> Usage: ...
 
+    def with_files(self) -> list[str]:
+        """The sandboxes whose files the host has, whether or not they are set up."""
+
     def grants(self, name: str) -> list[Grant]: ...
 
     def firewall_log(self) -> Callable[[str], list[Decision]]:

@@ -158,6 +158,8 @@ def _takes_new_image(seen: Observed, fit: Fit) -> bool:
 
 
 def _warnings(sandbox: Sandbox, seen: Observed, fit: Fit) -> Iterator[str]:
+    if seen.presence.is_broken:
+        yield f"sandbox {sandbox.name!r} is made anew, in place of what an interrupted creation or deletion left."
     keeps = f"sandbox {sandbox.name!r} keeps its old image, because"
     if fit.has_old_image and seen.source_problems:
         yield f"{keeps} its clone cannot be made again: {seen.source_problems[0]}"

@@ -72,6 +72,12 @@ class Jails:
             (kill.describe(name), kill._asdict()) if kill else None,
         )
 
+    def with_files(self) -> list[str]:
+        from ..._systems.bastille import host
+
+        found = ((path.name, host.read_jail(self._config, path.name)) for path in self._config.jails.glob("*"))
+        return sorted(name for name, jail in found if jail and jail.owner == links.OWNER)
+
     def grants(self, name: str) -> list[Grant]:
         launch = self.settings.find(name)
         return [

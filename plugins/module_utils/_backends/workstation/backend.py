@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ..._base.commands import run
 from ..._gate import store as gate_store
 from ..._sandbox.backend import Snapshots, Usage, Warn
+from ..._sandbox.launch import names_in
 from . import sessions, store
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class Workstation:
         kilobytes = run(["du", "-sk", str(store.WORK / name)], check=False).stdout.split("\t")[0]
         disk = int(kilobytes) * 1024 if kilobytes.isdigit() else None
         return Usage(running, address, disk, self.memory_used(name) if running else 0)
+
+    def with_files(self) -> list[str]:
+        return names_in(store.WORK)
 
     def firewall_log(self) -> Callable[[str], list[Decision]]:
         """Its sandboxes have no route to refuse."""

@@ -24,8 +24,10 @@ def status(options: argparse.Namespace) -> int:
     backend, gate = for_this_host(), wanted.load()
     names = [options.name] if options.name else [each.name for each in backend.settings.every()]
     firewall = decisions.firewall_log(backend)
-    rows = {name: _row(backend, gate, name, firewall(name)) for name in names}
+    kept = [name for name in backend.with_files() if options.name in (None, name) and not backend.settings.load(name)]
+    rows = {name: _row(backend, gate, name, firewall(name)) for name in names if name not in kept}
     problems = _add_spend(rows, gate)
+    rows.update({name: _kept_row(name, backend.usage(name)) for name in kept})
     if options.json:
         say_json(rows)
     else:
@@ -62,6 +64,22 @@ def _row(backend: Backend, gate: Wanted, name: str, firewall: Sequence[Decision]
         "spend": {"used": None, "limit": budget.usd, "per": budget.per},
         "refusals": len(refusals),
         "last_refusals": [decisions.as_json(each) for each in refusals[-_REFUSALS_SHOWN:]],
+    }
+
+
+def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
+    """With every key of the other rows, for scripts that read them all."""
+    return {
+        "state": "kept",
+        "note": f"{name} is not set up, and its files are kept. To review them, list it with state: stopped. "
+        "To delete them, list it with state: absent and discard: true.",
+        "address": None,
+        "disk": {"used": usage.disk, "limit": None},
+        "memory": {"used": 0, "limit": None},
+        "last_memory_kill": None,
+        "spend": {"used": None, "limit": None, "per": None},
+        "refusals": 0,
+        "last_refusals": [],
     }
 
 
