@@ -1,8 +1,11 @@
 """Reading pf's log. The lines are tcpdump's own, from FreeBSD 15.1."""
 
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import pflog
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail.links import Link
+from ansible_collections.keyless.sandbox.plugins.module_utils._gate import decisions, store
 
 LINK = Link("routed", "10.213.0.7", 31, "10.213.0.6", "e0a__abf05f9455", 720003)
 OTHER = Link("routed", "10.213.0.9", 31, "10.213.0.8", "e0a_other", 720004)
@@ -27,3 +30,22 @@ def test_a_refusal_is_put_down_to_its_own_jail(packet, meaning):
 def test_a_line_that_is_no_packet_is_skipped():
     line = "reading from file /var/log/pflog, link-type PFLOG (OpenBSD pflog file), snapshot length 116"
     assert pflog.parse(line, LINK) is None
+
+
+@pytest.mark.parametrize(
+    ("start", "packet", "shown"),
+    [
+        (1798193890, "10.213.0.7.42579 > 10.213.0.9.50123", []),
+        (1798193890, "10.213.0.7.42579 > 10.213.0.9.22", ["port 22 from 10.213.0.7"]),
+        (1798193890, "10.213.0.11.42579 > 10.213.0.9.50123", ["port 50123 from 10.213.0.11"]),
+        (1798193000, "10.213.0.7.42579 > 10.213.0.9.50123", ["port 50123 from 10.213.0.7"]),
+    ],
+    ids=["the probe", "another port", "another sender", "another time"],
+)
+def test_a_jail_sees_real_attempts_on_it_and_not_a_neighbours_probe(monkeypatch, tmp_path, start, packet, shown):
+    monkeypatch.setattr(store, "STATE", tmp_path)
+    monkeypatch.setattr(pflog.links, "require", lambda: SimpleNamespace(links={"prober": LINK, "other": OTHER}))
+    decisions.note_probe_run("prober", decisions.ProbeRun(start, start + 10, ["10.213.0.9:50123"]))
+    lines = [f"{START}in on e0a__abf05f9455: {packet}: tcp 0"]
+    assert [each.target for each in pflog.refusals(lines, "other")] == shown
+    assert len(pflog.refusals(lines, "prober")) == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from ..._base.commands import find_program, run, wait_until
 from ..._base.errors import KeylessError
+from ..._gate import decisions
 from ..._gate.decisions import Decision
 from ..._model.egress import authority
 from ..._systems.freebsd import rcconf
@@ -51,8 +53,18 @@ def parse(line: str, link: Link) -> Decision | None:
 
 
 def refusals(lines: Sequence[str], name: str) -> list[Decision]:
-    link = links.require().links.get(name) if lines else None
-    return [found for line in lines if link and (found := parse(line, link))]
+    """A probe that another jail sent at this one is left to that jail's `log --probes`."""
+    every = links.require().links if lines else {}
+    senders, runs_of = {link.address: each for each, link in every.items()}, functools.cache(decisions.probe_runs)
+
+    def is_anothers_probe(line: str, found: Decision) -> bool:
+        sender = senders.get(found.target.rpartition(" from ")[2]) if found.reason == "not_in_ports" else None
+        if sender is None or (sent := parse(line, every[sender])) is None:
+            return False
+        return any(run.explains(sent) for run in runs_of(sender))
+
+    parsed = ((line, parse(line, every[name])) for line in lines if name in every)
+    return [found for line, found in parsed if found and not is_anothers_probe(line, found)]
 
 
 def stored_lines() -> list[str]:
