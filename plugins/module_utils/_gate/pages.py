@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._base.files import Entry
-from . import store
+from . import shares, store
 
 DIRECTORY = store.CONFIG / "pages"
 
@@ -16,7 +16,10 @@ REFUSALS = {
     "no_models": "this sandbox's `models` list is empty.",
     "stopped": "this sandbox was stopped with `keyless stop`.",
     "unsupported": "the gate does not forward this kind of request.",
+    "too_many_connections": f"this sandbox has {shares.CONNECTIONS} connections open, which is its share.",
 }
+# The others get 403.
+STATUSES = {"too_many_connections": "429:"}
 
 _FAILURES = {
     "CONNECT_FAIL": "it could not connect (%E)",

@@ -46,6 +46,6 @@ def cut(connections: Iterable[Connection], warn: Callable[[str], None]) -> None:
         for one in connections:
             run(["tcpdrop", one.gate, str(one.gate_port), one.client, str(one.client_port)], check=False)
     elif find_program("ss"):
-        for connection in connections:
-            ends = ["src", f"127.0.0.1:{connection.gate_port}", "dst", f"127.0.0.1:{connection.client_port}"]
+        for one in connections:
+            ends = ["src", f"{one.gate}:{one.gate_port}", "dst", f"{one.client}:{one.client_port}"]
             run(["ss", "--kill", "--tcp", "--numeric", *ends], check=False)

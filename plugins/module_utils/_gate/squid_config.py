@@ -12,7 +12,7 @@ from .._model.egress import INTERNAL
 from .._model.host import Upstream
 from .._model.rules import acl
 from .._systems.services.spec import HEADER
-from . import pages, ports, store
+from . import pages, ports, shares, store
 from .store import Caller, Roster
 
 DIGEST_HEADER = "X-Keyless-Config"
@@ -30,6 +30,9 @@ _MODEL_HEADERS = (
     *("anthropic-version", "anthropic-beta"),
 )
 
+# The proxy files a call's tokens and cost under this. The gate chooses it, since a call can end before any answer.
+_CALL = "%tS-%master_xaction"
+
 # Homebrew builds Squid without the pinger, and the line is then an error.
 _NO_PINGER = "pinger_enable off\n" if system.NAME == "linux" else ""
 _SETTINGS = f"""\
@@ -39,12 +42,10 @@ cache_log {store.LOGS}/squid.log
 logfile_rotate 0
 mime_table /dev/null
 error_directory {pages.DIRECTORY}
-max_filedescriptors 8192
 shutdown_lifetime 0 seconds
 {_NO_PINGER}\
 cache deny all
 cache_mem 0 MB
-client_db off
 global_internal_static off
 check_hostnames on
 via off
@@ -58,7 +59,8 @@ client_lifetime 7 days
 logformat egress time=%{{%Y-%m-%dT%H:%M:%SZ}}tg decision=%{{decision}}note method=%#rm host=%#>rd port=%>rP \
 status=%>Hs sent=%>st received=%<st ms=%tr
 logformat model time=%{{%Y-%m-%dT%H:%M:%SZ}}tg decision=%{{decision}}note method=%#rm route=%>rp \
-status=%>Hs sent=%>st received=%<st ms=%tr"""
+status=%>Hs sent=%>st received=%<st ms=%tr call={_CALL} model=%#{{x-keyless-model}}<h \
+refusal=%#{{x-keyless-refusal}}<h"""
 
 
 def render(
@@ -70,6 +72,7 @@ def render(
         HEADER + _SETTINGS,
         *([f"dns_nameservers {' '.join(dns)}"] if dns else []),
         *_decisions(),
+        *shares.squid_lines(),
         *_manager(roster.base_port, manager_password),
         *(_shared(roster, upstream) if callers else []),
         *(line for caller in callers for line in _caller(roster, caller, keys.get(caller.name, ""))),
@@ -84,7 +87,7 @@ def _decisions() -> Iterator[str]:
     yield "\nacl allowed annotate_transaction decision=allowed"
     for refusal in pages.REFUSALS:
         yield f"acl {refusal} annotate_transaction decision={refusal}"
-        yield f"deny_info {pages.name_of(refusal)} {refusal}"
+        yield f"deny_info {pages.STATUSES.get(refusal, '')}{pages.name_of(refusal)} {refusal}"
 
 
 def _manager(port: int, password: str) -> Iterator[str]:
@@ -124,6 +127,7 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     for header in _MODEL_HEADERS:
         yield f"request_header_access {header} allow all"
     yield "request_header_access All deny model_port"
+    yield f'request_header_add x-litellm-call-id "{_CALL}" model_port'
     yield "reply_header_access x-litellm-model-api-base deny model_port"
     if upstream:
         yield from _peer(upstream)
@@ -152,7 +156,8 @@ def _listeners(address: str, name: str, pair: tuple[int, int]) -> Iterator[str]:
 def _caller(roster: Roster, caller: Caller, key: str) -> Iterator[str]:
     # The slot, not the name, makes ACL names: they are short, and Squid compares them without case.
     egress, model = f"s{caller.slot}_egress", f"s{caller.slot}_model"
-    log = f"stdio:{store.DECISIONS}/{caller.name}.log"
+    # By default Squid exits when it cannot write a line, as on a full disk.
+    log = f"stdio:{store.DECISIONS}/{caller.name}.log on-error=drop"
     yield f"\n# Sandbox {caller.name}"
     if roster.address:
         yield f"acl s{caller.slot}_jail src {caller.address}"
@@ -173,6 +178,5 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
     """An older configuration may hold a secret that no rule names any more, so the places for one are masked too."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, "(secret)")
-    return re.sub(
-        r'(request_header_add \S+ "(?:Bearer )?|cachemgr_passwd (?!disable ))(?:[^"\n]*(?=")|\S+)', r"\1(secret)", text
-    )
+    places = r'request_header_add (?!x-litellm-call-id )\S+ "(?:Bearer )?|cachemgr_passwd (?!disable )'
+    return re.sub(rf'({places})(?:[^"\n]*(?=")|\S+)', r"\1(secret)", text)

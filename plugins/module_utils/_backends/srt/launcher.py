@@ -14,9 +14,10 @@ from pathlib import Path
 from ..._base import trees
 from ..._base.commands import SYSTEM_PATH
 from ..._base.locks import sandbox_lock
+from ..._gate import shares
 from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch
-from . import cgroups, view
+from . import bridge, cgroups, view
 
 _KEYCTL = {"x86_64": 250, "aarch64": 219}
 _JOIN_SESSION_KEYRING = 1
@@ -51,6 +52,7 @@ def started(
                 os.fchown(stream, *launch.owner)
             command, passed = view.command(launch, layout, entrance.words), [layout, *descriptors.values()]
             env = {"PATH": SYSTEM_PATH, "HOME": "/nonexistent"}
+            env[bridge.SOURCE_VARIABLE] = shares.source_address(gate_ports[0])
             process = jobs.spawn(
                 launch, command, streams, lambda: _confine(entrance.files), cwd="/", env=env, pass_fds=passed
             )

@@ -18,7 +18,7 @@ from ..._sandbox.agent_setup import Places
 from ..._systems.runtimes import NODE_BIN
 from ..workstation import binds, store
 from ..workstation.store import Bind, Launch
-from . import apparmor
+from . import apparmor, bridge
 
 SESSION = "/run/keyless/session"
 PLACES = Places(
@@ -80,6 +80,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
             "denyWrite": binds.guarded_paths(launch.binds),
         },
         "bwrapPath": _BUBBLEWRAP_INSIDE,
+        "socatPath": str(bridge.PROGRAM.path),
     }
 
 
