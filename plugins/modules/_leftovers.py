@@ -40,7 +40,8 @@ from ..module_utils._systems import runtimes
 
 def work(module: AnsibleModule) -> dict[str, Any]:
     in_use = any(path != runtimes.RUNTIMES for path in roots.PROGRAMS.glob("*"))
-    parts = (root / name for root in (roots.CONFIG, roots.STATE) for name in ("services", "pf", "jails", "stopped"))
+    names = ("services", "pf", "jails", "stopped", "resetting", "staging")
+    parts = (root / name for root in (roots.CONFIG, roots.STATE) for name in names)
     shared = (*parts, roots.CONFIG, roots.STATE, roots.LOGS)
     doomed = [roots.PROGRAMS] if roots.PROGRAMS.exists() and not in_use else []
     for directory in shared:

@@ -51,6 +51,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._backends.choice import for_this_host
 from ..module_utils._base.module import execute
 from ..module_utils._gate import brake
+from ..module_utils._sandbox import resets
 from ..module_utils._sandbox.backend import Backend
 from ..module_utils._sandbox.review import history
 
@@ -71,6 +72,12 @@ def summary(name: str, lost: history.Losses) -> str:
 
 def reset(module: AnsibleModule) -> dict[str, Any]:
     backend, refresh = for_this_host(), module.params["refresh"]
+    listed = module.params["names"] or backend.settings.names()
+    interrupted = [
+        name for name in backend.settings.names() if name in map(str.strip, listed) and resets.unfinished(name)
+    ]
+    for name in () if module.check_mode else interrupted:
+        resets.finish(backend, name, module.warn)
     names = chosen(backend, module.params["names"], refresh)
     # For all of them first, so that a snapshot that one lacks stops the run before anything is lost.
     losses = {name: history.losses(backend, name, module.params["snapshot"], refresh) for name in names}
@@ -78,7 +85,11 @@ def reset(module: AnsibleModule) -> dict[str, Any]:
     for name in () if module.check_mode else due:
         backend.reset(name, losses[name].snapshot, refresh, module.warn)
     lines = [summary(name, lost) for name, lost in losses.items()]
-    return {"changed": bool(due), "losses": lines, "diff": {"before": "".join(f"{one}\n" for one in due), "after": ""}}
+    return {
+        "changed": bool(due or interrupted),
+        "losses": lines,
+        "diff": {"before": "".join(f"{one}\n" for one in due), "after": ""},
+    }
 
 
 def main() -> None:

@@ -15,6 +15,14 @@ DAY = {
     "egress": [f"{OUTSIDE}:8080"],
     "mounts": [{"src": "/klt/site", "dest": "/mnt/site"}],
 }
+KILLED = """
+import os, re, sys
+def hook(event, arguments):
+    if event == "subprocess.Popen" and re.match("zfs %s", " ".join(arguments[1])):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+exec(open("/usr/local/bin/keyless").read())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +69,18 @@ def test_the_firewalls_refusals_are_in_the_log(operator):
     operator.eventually(lambda: expected in operator.sh("cat /tmp/klt-follow"))
     assert expected in operator.keyless("log", NAME, "--denied")
     operator.sh("pkill -f 'keyless log'; rm /tmp/klt-follow")
+
+
+@pytest.mark.parametrize(("option", "before"), [("baseline", "rollback.*/workspace"), ("--refresh", "rename")])
+def test_the_next_command_finishes_a_killed_reset(operator, option, before):
+    operator.inside(NAME, "touch work ~/work")
+    operator.sh(f"echo {option} > {SOURCE}/later.txt; cat > /tmp/klt-killed.py <<'END'\n{KILLED % before}\nEND")
+    python = "$(head -n 1 /usr/local/bin/keyless | cut -c 3-)"
+    assert operator.sh(f"{python} /tmp/klt-killed.py reset {NAME} {option} --yes >&2 || echo $?") == "137\n"
+    assert "is not finished" in operator.keyless("status", NAME)
+    output = operator.inside(NAME, "test ! -e work; test ! -e ~/work; cat index.html later.txt")
+    assert "is now finished" in output
+    assert (option + "\n" in output) == (option == "--refresh")
 
 
 def test_the_system_is_compared_and_reset_but_no_snapshot_of_another_is_lost(operator):

@@ -6,7 +6,6 @@ import ctypes
 import errno
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 _AT_FDCWD = -2
@@ -18,15 +17,18 @@ def _fclonefileat() -> Any:
     return getattr(ctypes.CDLL(None, use_errno=True), "fclonefileat", None)
 
 
-def clone(descriptor: int, target: Path) -> bool:
+def _flags(descriptor: int) -> int:
+    return getattr(os.fstat(descriptor), "st_flags", 0)
+
+
+def clone(descriptor: int, target: str) -> bool:
     """Make `target` a clone of the open file. False where it has to be copied instead."""
     # A clone would inherit flags such as Finder's lock, and then could not be given away or deleted.
-    flags: int = getattr(os.fstat(descriptor), "st_flags", 0)
-    if flags or _fclonefileat() is None:
+    if _fclonefileat() is None or _flags(descriptor):
         return False
     if _fclonefileat()(descriptor, _AT_FDCWD, os.fsencode(target), _CLONE_NOOWNERCOPY) == 0:
         return True
     number = ctypes.get_errno()
     if number in (errno.EXDEV, errno.ENOTSUP):
         return False
-    raise OSError(number, os.strerror(number), str(target))
+    raise OSError(number, os.strerror(number), target)

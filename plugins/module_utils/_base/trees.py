@@ -9,18 +9,21 @@ import contextlib
 import errno
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from . import apfs
+from . import progress
 from .errors import KeylessError
 
-_NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 #: What a name gives when it is gone, or is not of the kind that was asked for. FreeBSD refuses a link with EMLINK.
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EMLINK)
+#: What reading a file or a link gives when something of another kind has taken its place.
+REPLACED = (*GONE, errno.EINVAL, errno.EISDIR, errno.ESPIPE, errno.ENXIO, errno.EOPNOTSUPP)
+#: `.zfs`, ZFS's own door to the snapshots, has this inode, which no file has.
+ZFS_DOOR = 1
 #: A directory with this many above it is listed, and not entered.
 DEEPEST = 128
 _DEEPEST_IN_A_WHOLE = 1000
@@ -49,13 +52,13 @@ class Moving(KeylessError):
 @contextlib.contextmanager
 def opened(top: Path | int, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
     """What lies at `parts` below `top`, which is a path or an open directory. `create` makes missing directories."""
-    descriptor = os.open(".", _NO_LINK, dir_fd=top) if isinstance(top, int) else os.open(top, _NO_LINK)
+    descriptor = os.open(".", NO_LINK, dir_fd=top) if isinstance(top, int) else os.open(top, NO_LINK)
     try:
         for part in parts:
             if create:
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(part, 0o755, dir_fd=descriptor)
-            outer, descriptor = descriptor, os.open(part, _NO_LINK | os.O_DIRECTORY, dir_fd=descriptor)
+            outer, descriptor = descriptor, os.open(part, NO_LINK | os.O_DIRECTORY, dir_fd=descriptor)
             os.close(outer)
         yield descriptor
     finally:
@@ -85,7 +88,7 @@ def open_exactly(path: str) -> int:
     """A descriptor for a path that had no link in it when it was declared, and must have none now."""
     try:
         with parent_of(Path("/"), path) as (parent, name):
-            return os.open(name, _NO_LINK, dir_fd=parent)
+            return os.open(name, NO_LINK, dir_fd=parent)
     except OSError as error:
         cause = "it now leads through a symbolic link" if os.path.realpath(path) != path else error.strerror
         raise KeylessError(f"{path} cannot be opened: {cause}. Put it back, or declare another path.") from error
@@ -95,7 +98,7 @@ def open_file(top: Path, path: str) -> BinaryIO:
     with unless_gone(), parent_of(top, path) as (parent, name):
         # Merely opening a device can have an effect.
         if stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
-            descriptor = os.open(name, _NO_LINK, dir_fd=parent)
+            descriptor = os.open(name, NO_LINK, dir_fd=parent)
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 return open(descriptor, "rb")
             os.close(descriptor)
@@ -133,8 +136,8 @@ def walk(
                         node = Node("/".join([*parts, name]), os.lstat(name, dir_fd=parent), parent)
                     except FileNotFoundError:
                         continue
-                    # ZFS's own door to the snapshots has this inode, which no file has.
-                    if (node.path, node.status.st_ino) != (".zfs", 1) and not skips(node):
+                    if (node.path, node.status.st_ino) != (".zfs", ZFS_DOOR) and not skips(node):
+                        progress.count()
                         pending += [[*parts, name]] if node.is_directory and len(parts) < deepest else []
                         yield node
 
@@ -145,56 +148,6 @@ def walk_whole(top: Path | int, skips: Callable[[Node], bool] = lambda _node: Fa
         if node.is_directory and node.path.count("/") >= _DEEPEST_IN_A_WHOLE:
             raise OSError(errno.ENAMETOOLONG, "Directories are nested too deep", node.path[:200])
         yield node
-
-
-def copy(source: str, target: Path, excludes: Callable[[PurePosixPath, bool], bool] | None = None) -> list[str]:
-    """Copy files, directories and links into the directory `target`. Returns the paths that were left out.
-
-    `excludes` is given each path, and whether it is a directory.
-    """
-    excluded: list[str] = []
-
-    def skips(node: Node) -> bool:
-        if is_excluded := bool(excludes and excludes(PurePosixPath(node.path), node.is_directory)):
-            excluded.append(node.path)
-        return is_excluded
-
-    top = open_exactly(source)
-    try:
-        copied = [(node.path, status) for node in walk_whole(top, skips) if (status := _copy(node, target / node.path))]
-    finally:
-        os.close(top)
-    # Last, since filling a directory changes its time.
-    for path, status in reversed(copied):
-        if not stat.S_ISLNK(status.st_mode):
-            (target / path).chmod(status.st_mode & 0o777)
-        os.utime(target / path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-    return excluded
-
-
-def _copy(node: Node, path: Path) -> os.stat_result | None:
-    try:
-        if node.is_directory:
-            path.mkdir(0o700)
-        elif stat.S_ISLNK(node.status.st_mode):
-            os.symlink(os.readlink(node.name, dir_fd=node.parent), path)
-        elif stat.S_ISREG(node.status.st_mode):
-            with open(os.open(node.name, _NO_LINK, dir_fd=node.parent), "rb") as original:
-                status = os.fstat(original.fileno())
-                if not stat.S_ISREG(status.st_mode):
-                    raise Moving(node.path)
-                if not apfs.clone(original.fileno(), path):
-                    with path.open("xb") as duplicate:
-                        shutil.copyfileobj(original, duplicate)
-            return status
-        else:
-            return None
-    except FileNotFoundError as error:
-        # Whatever works in the source has just deleted it.
-        if error.filename != node.name:
-            raise
-        return None
-    return node.status
 
 
 def give(top: Path, owner: tuple[int, int]) -> None:

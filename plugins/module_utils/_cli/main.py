@@ -11,6 +11,8 @@ from .._base.errors import KeylessError
 
 # As with env and docker, so that it differs from the usual statuses of the command that is run.
 OWN_FAILURE = 125
+# `run`, `shell`, `snapshot` and `reset` see to that themselves. The other verbs only report, or must not wait.
+_NEED_WHOLE_FILES = ("attach", "diff", "export", "start", "verify")
 
 
 def main(words: Sequence[str]) -> int:
@@ -45,7 +47,22 @@ def _dispatch(words: list[str]) -> int:
     verb, options = grammar.parse(words)
     if verb.needs_root:
         _become_root(words)
+    from .._base import progress
+
+    progress.show_on(2)
+    if words[0] in _NEED_WHOLE_FILES:
+        _finish_resets(options.name)
     return verb.handler(options)
+
+
+def _finish_resets(name: str | None) -> None:
+    from .._backends.choice import for_this_host
+    from .._sandbox import resets
+    from .output import remark
+
+    backend = for_this_host()
+    for each in [name] if name else backend.settings.names():
+        resets.finish(backend, each, remark)
 
 
 def _become_root(words: Sequence[str]) -> None:

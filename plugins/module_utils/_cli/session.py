@@ -9,15 +9,19 @@ def run_in(name: str, command: Sequence[str]) -> int:
     # Imports make many objects and no garbage.
     gc.disable()
     from .._backends.choice import for_this_host
+    from .._sandbox import resets
+    from .output import remark
     from .relay import Relay
 
     # A closed standard stream would be mistaken for the next file that is opened.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
+    backend = for_this_host()
+    resets.finish(backend, name, remark)
     relay = Relay()
     terminal = {variable: os.environ[variable] for variable in ("TERM", "COLORTERM") if variable in os.environ}
-    starting = for_this_host().started(name, command, relay.streams, terminal)
+    starting = backend.started(name, command, relay.streams, terminal)
     with starting as session, relay.running(session.send_signal):
         gc.freeze()
         gc.enable()

@@ -29,6 +29,11 @@ class Snapshot(NamedTuple):
     taken: int
 
 
+class Reset(NamedTuple):
+    snapshot: str
+    refresh: bool
+
+
 class Change(NamedTuple):
     """`path` is the sandbox's own text, so it goes through `printable` before anyone sees it."""
 
@@ -194,3 +199,6 @@ class Backend(Protocol):
 
     def reset(self, name: str, label: str, refresh: bool, warn: Warn) -> None:
         """It destroys the newer snapshots. With `refresh`, the workspace is then copied anew."""
+
+    def finish_reset(self, name: str, reset: Reset, warn: Warn) -> None:
+        """One that was interrupted at any point after `resets.marked`. The caller holds the sandbox's lock."""

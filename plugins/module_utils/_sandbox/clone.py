@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from .._base import files, trees
+from .._base import copies, files, trees
 from .._base.commands import run
 from .._base.errors import KeylessError
 from .._model.exclusions import is_excluded
@@ -39,10 +39,10 @@ def fill(target: Path, source: str | None, sandbox: Confinement, owner: tuple[in
     if source is None:
         excluded = []
     elif source.startswith("/"):
-        excluded = trees.copy(source, target, excludes)
+        excluded = copies.copy(source, target, excludes)
     else:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
-            excluded = trees.copy(str(_download(Path(scratch).resolve(), source, sandbox, owner)), target, excludes)
+            excluded = copies.copy(str(_download(Path(scratch).resolve(), source, sandbox, owner)), target, excludes)
     return adopt(target, sandbox, owner, excluded)
 
 

@@ -14,7 +14,7 @@ from .._base.locks import SandboxLocks
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, installation, observe, sources
+from . import attach, installation, observe, resets, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
@@ -52,6 +52,7 @@ class Lifecycle:
     def converge(self, library: Mapping[str, str]) -> None:
         self._site.install_software()
         with self._locked():
+            self._finish_resets()
             found = sources.survey(self._host.kept)
             # In a real run `close` has done the tightening.
             retired = self._withdraw(found, tighten=self._run.check_mode)
@@ -88,7 +89,7 @@ class Lifecycle:
                     self._delete(step.name)
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
-            with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY] if discard else []
+            with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY, resets.DIRECTORY] if discard else []
             self._run.remove(roots.TOOLS, self._backend.settings.root, *with_the_work)
 
     @contextlib.contextmanager
@@ -98,6 +99,16 @@ class Lifecycle:
             names = () if self._run.check_mode else (*self._declared, *self._backend.settings.names())
             with self._locks.holding(names), self._site.locked():
                 yield
+
+    def _finish_resets(self) -> None:
+        for name in (each.name for each in self._host.sandboxes if not each.discard):
+            try:
+                is_due = resets.unfinished(name) and self._backend.settings.load(name)
+                if is_due and self._run.does(f"{name}: finish its interrupted reset"):
+                    resets.finish(self._backend, name, self._run.warn)
+            except (KeylessError, OSError) as error:
+                # It does not start meanwhile, and this run may bring the remedy.
+                self._run.warn(str(error))
 
     def _presence(self) -> dict[str, Presence]:
         found = dict(self._site.presence())
@@ -188,6 +199,7 @@ class Lifecycle:
         if brake.is_on(sandbox.name) or observe.unsaved(self._backend, self._site, sandbox.name):
             raise _Overtaken
         self._site.delete(sandbox.name)
+        resets.forget(sandbox.name)
 
     def _furnish(self, action: Action, sandbox: Sandbox, fit: Fit, found: sources.Survey) -> None:
         if action == Action.CLONE:
@@ -210,6 +222,7 @@ class Lifecycle:
 
     def _delete(self, name: str) -> None:
         self._site.delete(name)
+        resets.forget(name)
         brake.release(name)
 
     def _diffs(self, fit: Fit) -> list[dict[str, str]]:

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.seatbelt import confinement, provisioner
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation import store
 from ansible_collections.keyless.sandbox.plugins.module_utils._backends.workstation.store import Bind, Launch, Mac
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import apfs, trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import apfs, copies
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import store as gate_store
@@ -82,9 +82,9 @@ def test_a_file_is_copied_only_where_cloning_is_not_offered(tmp_path, monkeypatc
     (source / "file").write_text("text")
     if number == errno.ENOSPC:
         with pytest.raises(OSError, match="No space"):
-            trees.copy(str(source), target)
+            copies.copy(str(source), target)
     else:
-        trees.copy(str(source), target)
+        copies.copy(str(source), target)
         assert (target / "file").read_text() == "text"
 
 

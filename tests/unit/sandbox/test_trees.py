@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import copies, trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 
 EVERYTHING = ["dir", "pipe", "to-dir", "to-file", "dir/file"]
@@ -69,11 +69,11 @@ def test_directories_are_not_made_through_a_link(top):
 
 def test_a_copy_keeps_links_as_links(top, tmp_path_factory):
     target = tmp_path_factory.mktemp("copy")
-    assert trees.copy(str(top), target) == []
+    assert copies.copy(str(top), target) == []
     assert [node.path for node in trees.walk(target)] == [path for path in EVERYTHING if path != "pipe"]
     assert ((target / "dir/file").read_text(), os.readlink(target / "to-file")) == ("own", "../outside/file")
     with pytest.raises(KeylessError, match="now leads through a symbolic link"):
-        trees.copy(str(top / "to-dir"), target)
+        copies.copy(str(top / "to-dir"), target)
 
 
 def test_a_fingerprint_changes_with_the_trees_own_files_alone(top):

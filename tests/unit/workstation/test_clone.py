@@ -3,7 +3,7 @@ import os
 from pathlib import PurePosixPath
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import trees
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import copies, trees
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._model import exclusions
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import clone
@@ -75,7 +75,7 @@ def source(tmp_path):
 
 def test_a_copy_keeps_links_as_links_and_drops_special_files_and_setuid(source):
     copy = source.with_name("copy")
-    assert trees.copy(str(source), copy, functools.partial(exclusions.is_excluded, patterns=[".env*"])) == [".env"]
+    assert copies.copy(str(source), copy, functools.partial(exclusions.is_excluded, patterns=[".env*"])) == [".env"]
     assert [node.path for node in trees.walk(copy)] == ["bin", "link", "bin/run"]
     assert (os.readlink(copy / "link"), (copy / "bin/run").stat().st_mode & 0o7777) == ("../outside", 0o755)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..._base import files
 from ..._base.commands import run
 from ..._base.locks import sandbox_lock
-from ..._sandbox.backend import Grant, Provisioner, Snapshots, Usage, Warn, declared_grants
+from ..._sandbox.backend import Grant, Provisioner, Reset, Snapshots, Usage, Warn, declared_grants
 from ..._systems.bastille import kernel
 from . import launcher, links, memory, store
 
@@ -124,3 +124,6 @@ class Jails:
         from . import snapshots
 
         snapshots.reset(self.settings.find(name), label, refresh, self.halt, warn)
+
+    def finish_reset(self, name: str, reset: Reset, warn: Warn) -> None:
+        self.reset(name, reset.snapshot, reset.refresh, warn)

@@ -17,6 +17,7 @@ from ..._systems.zfs import datasets, snapshots
 from . import home
 
 # A new clone is filled here, where git can reach it without being root.
+# It stays until teardown, since several jails may be using it.
 _STAGING = roots.STATE / "staging"
 
 
@@ -74,7 +75,7 @@ def make(sandbox: Confinement, source: str | None, owner: tuple[int, int], host:
         _destroy(staged, name)
         raise
     finally:
-        for leftover in (place, _STAGING, config.directory(name) / "staging"):
+        for leftover in (place, config.directory(name) / "staging"):
             if leftover.is_dir() and not os.path.ismount(leftover) and not any(leftover.iterdir()):
                 leftover.rmdir()
     for warning in warnings:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ..._base.errors import KeylessError
 from ..._gate import brake
+from ..._sandbox import resets
 from ..._systems.bastille import kernel
 from ..._systems.freebsd import syscalls
 from . import guard, links, memory, store
@@ -83,6 +84,7 @@ def started(
     name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
 ) -> Iterator[Session | Unstarted]:
     launch = store.SETTINGS.ready(name)
+    resets.require_finished(name)
     running = kernel.running().get(name)
     if running is None or running.path != launch.root:
         raise KeylessError(f"The jail {name} is not running. Run site.yml, or `keyless start {name}`.")

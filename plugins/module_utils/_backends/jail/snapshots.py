@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from ..._base import files, trees
+from ..._base import files, progress, trees
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock, sandbox_lock
-from ..._sandbox import sources
-from ..._sandbox.backend import BASELINE, Change, Snapshot, Warn
+from ..._sandbox import resets, sources
+from ..._sandbox.backend import BASELINE, Change, Reset, Snapshot, Warn
 from ..._sandbox.launch import may_run
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import host as hosts
@@ -44,7 +45,9 @@ def listing(name: str) -> list[Snapshot]:
 
 
 def take(name: str, label: str) -> None:
-    snapshots.take(list(_parts(name)), _zfs_name(label))
+    with progress.step(f"Taking the snapshot {label}"), sandbox_lock(name):
+        resets.require_finished(name)
+        snapshots.take(list(_parts(name)), _zfs_name(label))
 
 
 def delete(name: str, label: str) -> None:
@@ -69,7 +72,9 @@ def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
 def other_changes(name: str, label: str) -> list[Change]:
     config = bastille.read()
     root, found = str(config.root(name)), []
-    for each in changes.since(f"{config.dataset(name)}/root@{_zfs_name(label)}"):
+    with progress.step("Comparing the home and the system"):
+        listed = changes.since(f"{config.dataset(name)}/root@{_zfs_name(label)}")
+    for each in listed:
         steps = [("removed", each.path), ("added", each.new_path)] if each.new_path else [(each.change, each.path)]
         for change, whole in steps:
             path = whole.removeprefix(root)
@@ -83,21 +88,37 @@ def other_changes(name: str, label: str) -> list[Change]:
 
 def reset(launch: store.Launch, label: str, refresh: bool, halt: Callable[[str], None], warn: Warn) -> None:
     name, config, source = launch.name, bastille.read(), sources.clone_source(launch.sandbox) if refresh else None
-    with sandbox_lock(name):
+    warnings: list[str] = []
+    with sandbox_lock(name), contextlib.ExitStack() as until_done:
+        until_done.enter_context(progress.step(f"Going back to {label}"))
         # Not for the copy, which would hold up every other sandbox's snapshot and start.
         with host_lock():
             targets = _to_roll_back(name, label)
             halt(name)
+            until_done.enter_context(resets.marked(name, Reset(label, refresh)))
             snapshots.converge(targets)
-        if refresh:
-            try:
-                clones.make(launch.sandbox, source, launch.owner, hosts.observe(config), warn)
-            except KeylessError as error:
-                raise KeylessError(f"{error}\n{name} is stopped and has no workspace. Run this again.") from error
-        for tree in files.misowned([home.work_of(name, config).workspace], launch.owner):
-            trees.give(tree, launch.owner)
-        if may_run(launch.sandbox):
-            home.start(launch, config)
+        try:
+            if refresh:
+                _refresh(launch, source, config, warnings.append)
+            for tree in files.misowned([home.work_of(name, config).workspace], launch.owner):
+                trees.give(tree, launch.owner)
+            if may_run(launch.sandbox):
+                home.start(launch, config)
+        except KeylessError:
+            # No file is half-way, and every later command would only fail in the same way.
+            resets.forget(name)
+            raise
+    for warning in warnings:
+        warn(warning)
+
+
+def _refresh(launch: store.Launch, source: str | None, config: bastille.Config, warn: Warn) -> None:
+    try:
+        with progress.step("Copying the source"):
+            clones.make(launch.sandbox, source, launch.owner, hosts.observe(config), warn)
+    except KeylessError as error:
+        advice = f"Mend that, and run `keyless reset {launch.name} --refresh` or site.yml."
+        raise KeylessError(f"{error}\n{launch.name} is stopped and has no workspace. {advice}") from error
 
 
 def _to_roll_back(name: str, label: str) -> list[plan.Snapshot]:

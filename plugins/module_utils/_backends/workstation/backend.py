@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..._base.commands import run
 from ..._gate import store as gate_store
-from ..._sandbox.backend import Snapshots, Usage, Warn
+from ..._sandbox.backend import Reset, Snapshots, Usage, Warn
 from ..._sandbox.launch import names_in
 from . import sessions, store
 
@@ -70,3 +70,8 @@ class Workstation:
         from . import work
 
         work.reset(self.settings.find(name), label, refresh, warn)
+
+    def finish_reset(self, name: str, reset: Reset, warn: Warn) -> None:
+        from . import work
+
+        work.go_back(self.settings.find(name), reset)

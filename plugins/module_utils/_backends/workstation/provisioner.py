@@ -80,6 +80,8 @@ class WorkstationProvisioner:
 
     def prepare(self, library: Mapping[str, str]) -> None:
         installation.install(library, SYSTEM_PYTHON, self.run)
+        # What an interrupted clone of the first release has left.
+        self.run.remove(*store.WORK.glob(".clone-*"), *store.WORK.glob(".download-*"), store.WORK / ".replaced")
 
     def retire(self, name: str) -> None:
         sessions.end(name)
@@ -88,6 +90,7 @@ class WorkstationProvisioner:
             (store.WORK / name).chmod(0o700)
 
     def delete(self, name: str) -> None:
+        snapshots.remove_leftovers(name)
         files.remove(store.WORK / name)
         accounts.remove(_account(name))
 

@@ -13,6 +13,7 @@ from ..._base import files, roots
 from ..._base.commands import run, wait_until
 from ..._base.errors import KeylessError
 from ..._gate import brake
+from ..._sandbox import resets
 from ..._systems.macos import marks
 
 DIRECTORY = roots.RUN / "sessions"
@@ -21,6 +22,7 @@ DIRECTORY = roots.RUN / "sessions"
 @contextlib.contextmanager
 def opened(name: str, mode: int = 0o700) -> Iterator[Path]:
     """Call it under the sandbox's lock, and call `begun` before letting go."""
+    resets.require_finished(name)
     files.write_all(files.outdated([files.directory(DIRECTORY, mode), files.directory(DIRECTORY / name, mode)]))
     for stale in set((DIRECTORY / name).iterdir()) - set(running(name)):
         files.remove(stale)

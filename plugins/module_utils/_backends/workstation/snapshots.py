@@ -1,27 +1,31 @@
-"""A workstation's snapshots: copies of a sandbox's workspace and home, where only root can read them."""
+"""A workstation's snapshots: copies of a sandbox's workspace and home, where only root can reach them.
+
+Each is a whole tree. Snapshots share unchanged files with one another, as hard links, and never with the live tree.
+Changing them takes the sandbox's lock.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from pathlib import Path
 
-from ..._base import display, files, roots, state, system, trees
+from ..._base import copies, display, files, progress, state, system
 from ..._base.errors import KeylessError
+from ..._base.locks import sandbox_lock
+from ..._sandbox import resets
 from ..._sandbox.backend import BASELINE, Change, Snapshot
 from ..._sandbox.launch import names_in
-from ..._sandbox.review.compare import compare, scan
+from ..._sandbox.review.compare import compare
 from . import store
 
 FORMAT = state.of_keys("number", "taken")
 _RECORD = "snapshot.json"
-
-
-class NoRoom(KeylessError):
-    """Nothing was copied."""
+# A snapshot leaves this much of the disk to the gate and the other sandboxes.
+_LEFT_FREE = 64 << 20
 
 
 def directory(name: str) -> Path:
@@ -30,11 +34,6 @@ def directory(name: str) -> Path:
 
 def parts(name: str) -> dict[str, Path]:
     return {"workspace": store.workspace(name), "home": store.home(name)}
-
-
-def locked(name: str) -> AbstractContextManager[None]:
-    """Not the workstation's lock, since a long copy must not keep other sandboxes from starting."""
-    return files.locked(roots.RUN / "snapshots" / name)
 
 
 def _records(name: str) -> list[tuple[int, Snapshot]]:
@@ -62,54 +61,84 @@ def listing(name: str) -> list[Snapshot]:
     return [snapshot for _number, snapshot in _records(name)]
 
 
-def copy(tops: Mapping[str, Path], target: Path) -> None:
-    """Into the new directory `target`, each tree under its key. One that is not there becomes an empty one."""
-    files.remove(target)
-    sizes = {f"{part}/{path}": status.st_size for part, top in tops.items() for path, status in scan(top).items()}
-    needed, free = sum(sizes.values()), shutil.disk_usage(store.WORK).free
-    # APFS shares the blocks.
-    if (0 if system.NAME == "macos" else needed) >= free:
-        largest = f" The largest file is {max(sizes, key=sizes.__getitem__)!a}." if sizes else ""
-        amounts = f"the copy needs {display.size(needed)}, and {display.size(free)} are free"
-        raise NoRoom(f"No space left: {amounts}.{largest}")
-    files.write_all(files.directory(path, 0o700) for path in (target.parent, target))
-    for part, top in tops.items():
-        (target / part).mkdir(0o700)
-        try:
-            if top.exists():
-                trees.copy(str(top.resolve()), target / part)
-        except OSError as error:
-            raise KeylessError(f"The {part} could not be copied: {display.printable(str(error))[:300]}") from error
+@contextlib.contextmanager
+def explained(failure: str, disk: Path) -> Iterator[None]:
+    """For a copy onto `disk`. Its errors name files of the sandbox's."""
+    free = shutil.disk_usage(disk).free
+    try:
+        yield
+    except OSError as error:
+        room = f" Only {display.size(free)} were free in {disk}." if error.errno == errno.ENOSPC else ""
+        raise KeylessError(f"{failure}: {display.printable(str(error))[:300]}.{room}") from error
 
 
 @contextlib.contextmanager
-def made(name: str, label: str, trees: Mapping[str, Path]) -> Iterator[None]:
-    """The copy is made first, and takes its name only when the block has ended well."""
-    staging = directory(name) / (".baseline" if label == BASELINE else ".staging")
+def _drafted(name: str, number: int, final: Path) -> Iterator[Path]:
+    """It takes its name only when the block has ended well."""
+    draft = directory(name) / ".staging"
+    files.remove(draft)
     try:
-        copy(trees, staging)
-        number = 0 if label == BASELINE else 1 + max((number for number, _snapshot in _records(name)), default=0)
-        files.write(FORMAT.entry(staging / _RECORD, {"number": number, "taken": int(time.time())}))
-        yield
-        _discard(name, label)
-        staging.rename(directory(name) / label)
+        files.write_all(files.directory(path, 0o700) for path in (draft.parent, draft))
+        files.write_all(files.directory(draft / part, 0o700) for part in parts(name))
+        yield draft
+        files.write(FORMAT.entry(draft / _RECORD, {"number": number, "taken": int(time.time())}))
+        draft.rename(final)
     finally:
-        files.remove(staging)
+        files.remove(draft)
 
 
 def take(name: str, label: str) -> None:
-    with locked(name), made(name, label, parts(name)):
+    with progress.step(f"Taking the snapshot {label}"), sandbox_lock(name):
+        resets.require_finished(name)
         if label in _labels(name):
             raise KeylessError(f"{name} has a snapshot {label} already. Choose another name.")
+        remove_leftovers(name)
+        number, newest = next(reversed(_records(name)), (0, None))
+        with (
+            explained("No snapshot was taken", store.WORK),
+            _drafted(name, number + 1, saved(name, label)) as draft,
+        ):
+            for part, top in parts(name).items():
+                # APFS shares the blocks by itself, with the live files too.
+                earlier = saved(name, newest.name) / part if newest and system.NAME != "macos" else None
+                if top.exists():
+                    room = shutil.disk_usage(draft).free - _LEFT_FREE
+                    copies.copy(str(top.resolve()), draft / part, earlier=earlier, room=room)
+
+
+def _next_baseline(name: str) -> Path:
+    return directory(name) / ".baseline"
+
+
+def stage_baseline(name: str, clone: Path) -> None:
+    """It takes the directory `clone` over. Nothing shows of it until `install_baseline`."""
+    files.remove(_next_baseline(name))
+    with _drafted(name, 0, _next_baseline(name)) as draft:
+        clone.rename(draft / "workspace")
+
+
+def install_baseline(name: str) -> None:
+    """It can be run again."""
+    if _next_baseline(name).exists():
+        _discard(name, BASELINE)
+        _next_baseline(name).rename(saved(name, BASELINE))
+
+
+def remove_leftovers(name: str) -> None:
+    """Of commands that were killed. Not while a refresh is unfinished."""
+    for leftover in (*directory(name).glob(".*"), *store.WORK.glob(f".{name}+*")):
+        files.remove(leftover)
 
 
 def delete(name: str, label: str) -> None:
-    with locked(name):
+    with progress.step(f"Deleting the snapshot {label}"), sandbox_lock(name):
+        if (reset := resets.unfinished(name)) and reset.snapshot == label:
+            raise KeylessError(resets.notice(name))
         _discard(name, label)
 
 
 def discard_newer(name: str, label: str) -> None:
-    labels = [snapshot.name for snapshot in listing(name)]
+    labels = [snapshot.name for _number, snapshot in _records(name)]
     for newer in reversed(labels[labels.index(label) + 1 :]):
         _discard(name, newer)
 

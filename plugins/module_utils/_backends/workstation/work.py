@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..._base import files, trees
+from ..._base import copies, files, progress, system, trees
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._model.sandbox import Confinement
-from ..._sandbox import clone, sources
-from ..._sandbox.backend import BASELINE, Warn
+from ..._sandbox import clone, resets, sources
+from ..._sandbox.backend import BASELINE, Reset, Warn
 from ..._sandbox.launch import Launch
 from ..._sandbox.work import Work
 from . import sessions, snapshots, store
@@ -41,58 +39,81 @@ def renew_seeds(launch: Launch, seeds: Mapping[str, str]) -> None:
             os.rename(draft, leaf, src_dir_fd=parent, dst_dir_fd=parent)
 
 
-def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
-    """It replaces the present one."""
-    name = sandbox.name
-    # Another sandbox's clone may be under way beside these.
-    replaced = store.WORK / f".{name}+replaced"
-    for leftover in store.WORK.glob(f".{name}+*"):
+def _stage_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int]) -> list[str]:
+    """As the next baseline. Returns warnings."""
+    # Not in the sandbox's own directory, which is closed to the account that git runs as.
+    staging = store.WORK / f".{sandbox.name}+clone"
+    for leftover in store.WORK.glob(f".{sandbox.name}+*"):
         files.remove(leftover)
-    staging = Path(tempfile.mkdtemp(dir=store.WORK, prefix=f".{name}+"))
+    scratch = staging / "workspace"
     try:
-        warnings = clone.fill(staging, source, sandbox, owner)
-        with snapshots.made(name, BASELINE, {"workspace": staging}):
-            if store.workspace(name).exists():
-                store.workspace(name).rename(replaced)
-        clone.note_origin(of(name), sandbox, staging)
-        staging.rename(store.workspace(name))
+        with snapshots.explained("The source could not be copied", store.WORK):
+            files.write_all([files.directory(staging, 0o711), files.directory(scratch, 0o700)])
+            warnings = clone.fill(scratch, source, sandbox, owner)
+            snapshots.stage_baseline(sandbox.name, scratch)
     finally:
         files.remove(staging)
-        files.remove(replaced)
+    return warnings
+
+
+def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
+    """It replaces the present one."""
+    name, final = sandbox.name, store.workspace(sandbox.name)
+    warnings, draft = _stage_clone(sandbox, source, owner), final.with_name(".workspace")
+    # A workspace that exists is a whole one, and the next run makes one that does not.
+    files.remove(draft)
+    if final.exists():
+        files.unlock(final)
+        final.rename(draft)
+    snapshots.install_baseline(name)
+    try:
+        with snapshots.explained("The workspace could not be made", draft.parent):
+            _restore(snapshots.saved(name, BASELINE) / "workspace", draft, owner)
+        clone.note_origin(of(name), sandbox, draft)
+        draft.rename(final)
+    finally:
+        files.remove(draft)
     for warning in warnings:
         warn(warning)
 
 
+def _restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
+    if system.NAME == "macos":
+        # Clones cost little, and a Mac's files have flags and access lists that no comparison sees.
+        files.remove(live)
+        files.write(files.directory(live, 0o700, *owner))
+        copies.copy(str(saved.resolve()), live, owner=owner)
+    else:
+        copies.restore(saved, live, owner)
+
+
 def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
-    name, source = launch.name, sources.clone_source(launch.sandbox) if refresh else None
-    staging, saved = snapshots.directory(name) / ".staging", snapshots.directory(name) / label
-    kept = {part: top for part, top in snapshots.parts(name).items() if not (refresh and part == "workspace")}
-    with snapshots.locked(name):
-        if not saved.exists():
+    name, warnings = launch.name, []
+    with sandbox_lock(name):
+        if refresh:
+            # First, so that a source that cannot be copied costs nothing.
+            source = sources.clone_source(launch.sandbox)
+            with progress.step("Copying the source"):
+                warnings = _stage_clone(launch.sandbox, source, launch.owner)
+        elif not snapshots.saved(name, label).exists():
             raise KeylessError(f"The snapshot {label} has just been deleted.")
-        try:
-            try:
-                snapshots.copy({part: saved / part for part in kept}, staging)
-            except snapshots.NoRoom:
-                # What is to be lost anyway makes room. The snapshot stays whole, so this can be run again.
-                with sandbox_lock(name):
-                    sessions.end(name)
-                for top in kept.values():
-                    files.remove(top)
-                snapshots.discard_newer(name, label)
-                snapshots.copy({part: saved / part for part in kept}, staging)
-            for part in kept:
-                trees.give(staging / part, launch.owner)
-            with sandbox_lock(name):
-                sessions.end(name)
-                if refresh:
-                    make_clone(launch.sandbox, source, launch.owner, warn)
-                for part, top in kept.items():
-                    files.unlock(top)
-                    with contextlib.suppress(FileNotFoundError):
-                        top.rename(staging / f"old-{part}")
-                    (staging / part).rename(top)
-                renew_seeds(launch, of(name).origin().home_files)
-            snapshots.discard_newer(name, label)
-        finally:
-            files.remove(staging)
+        go_back(launch, Reset(label, refresh))
+    for warning in warnings:
+        warn(warning)
+
+
+def go_back(launch: Launch, goal: Reset) -> None:
+    """Under the sandbox's lock. It can be run again from any point."""
+    name = launch.name
+    sessions.end(name)
+    with resets.marked(name, goal), progress.step(f"Going back to {goal.snapshot}"):
+        if goal.refresh:
+            snapshots.install_baseline(name)
+        snapshots.remove_leftovers(name)
+        snapshots.discard_newer(name, goal.snapshot)
+        for part, top in snapshots.parts(name).items():
+            with snapshots.explained(f"The {part} could not be put back", top.parent):
+                _restore(snapshots.saved(name, goal.snapshot) / part, top, launch.owner)
+        if goal.refresh:
+            clone.note_origin(of(name), launch.sandbox, store.workspace(name))
+        renew_seeds(launch, of(name).origin().home_files)

@@ -6,9 +6,13 @@ import dataclasses
 import sys
 
 from ..._backends.choice import for_this_host
+from ..._base import differences
 from ..._base.display import printable
 from ..._base.errors import KeylessError
+from ..._base.locks import sandbox_lock
 from ..._gate import brake
+from ..._sandbox import resets
+from ..._sandbox.backend import Backend
 from ..._sandbox.review import history
 from ..changes import change_lines
 from ..output import remark, say, say_json
@@ -19,38 +23,69 @@ _LOSSES_SHOWN = 20
 
 def reset(options: argparse.Namespace) -> int:
     backend, name = for_this_host(), options.name
-    lost = history.losses(backend, name, options.snapshot, options.refresh)
-    goal = "a new copy of its source" if options.refresh else lost.snapshot
-    was_running = backend.usage(name).running
-    _announce(options, goal, lost)
-    agreed = options.yes or _agrees()
-    if agreed and not options.yes:
-        # The agent went on working while the question stood.
-        backend.halt(name)
-        shown, lost = lost, history.losses(backend, name, lost.snapshot, options.refresh)
-        if not ({*lost.changes} <= {*shown.changes} and {*lost.newer_snapshots} <= {*shown.newer_snapshots}):
-            remark("There is more to lose than there was.")
-            _announce(options, goal, lost)
-            agreed = _agrees()
     try:
-        if agreed:
-            backend.reset(name, lost.snapshot, options.refresh, remark)
+        resets.finish(backend, name, remark)
+    except KeylessError as error:
+        # This reset takes its place.
+        remark(printable(str(error), keep="\n\\"))
+    backend.settings.find(name)
+    was_running = backend.lives_on and backend.usage(name).running
+    try:
+        with contextlib.ExitStack() as at_rest:
+            lost, agreed = _propose(backend, options, at_rest)
+            if agreed:
+                backend.reset(name, lost.snapshot, options.refresh, remark)
     finally:
-        if was_running and not brake.is_on(name) and not backend.usage(name).running:
+        if was_running and not (brake.is_on(name) or resets.unfinished(name) or backend.usage(name).running):
             with contextlib.suppress(KeylessError):
                 backend.resume(name)
     if options.json:
         changes = [one._asdict() for one in lost.changes]
         say_json({"sandbox": name, "reset": agreed, **dataclasses.asdict(lost), "changes": changes})
     elif agreed:
-        say(f"{name} is back at {goal}.")
+        say(f"{name} is back at {_goal(options, lost)}.")
     if not agreed:
         remark("Nothing was reset. Answer yes, or add --yes.")
     return int(not agreed)
 
 
-def _announce(options: argparse.Namespace, goal: str, lost: history.Losses) -> None:
-    name, lines = options.name, change_lines(lost.changes)
+def _propose(
+    backend: Backend, options: argparse.Namespace, at_rest: contextlib.ExitStack
+) -> tuple[history.Losses, bool]:
+    """What would be lost, and whether the operator agrees."""
+    name = options.name
+
+    def bring_to_rest() -> None:
+        # Then the one comparison serves both the account and the reset.
+        at_rest.enter_context(sandbox_lock(name))
+        backend.halt(name)
+        at_rest.enter_context(differences.remembered())
+
+    # A refresh, and the reset of a jail, can still be refused. The agent then goes on.
+    if options.yes and not (options.refresh or backend.lives_on):
+        history.choose(backend, name, options.snapshot)
+        bring_to_rest()
+    shown = history.losses(backend, name, options.snapshot, options.refresh)
+    _announce(options, shown)
+    if options.yes or not _agrees():
+        return shown, options.yes
+    # The agent went on working while the question stood.
+    bring_to_rest()
+    lost = history.losses(backend, name, shown.snapshot, options.refresh)
+    if {*lost.changes} <= {*shown.changes} and {*lost.newer_snapshots} <= {*shown.newer_snapshots}:
+        return lost, True
+    at_rest.close()
+    remark("There is more to lose than there was.")
+    _announce(options, lost)
+    return lost, _agrees()
+
+
+def _goal(options: argparse.Namespace, lost: history.Losses) -> str:
+    return "a new copy of its source" if options.refresh else lost.snapshot
+
+
+def _announce(options: argparse.Namespace, lost: history.Losses) -> None:
+    name, goal, lines = options.name, _goal(options, lost), change_lines(lost.changes)
     if len(lines) > _LOSSES_SHOWN:
         lines[_LOSSES_SHOWN:] = [f"and more: `keyless diff {name} {lost.snapshot}` lists all {len(lost.changes)}"]
     if lost.newer_snapshots:

@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from ..._backends.choice import for_this_host
 from ..._base.display import table
 from ..._base.errors import KeylessError
+from ..._sandbox import resets
 from ..._sandbox.backend import BASELINE
 from ..._sandbox.review import history
-from ..output import say, say_json, timestamp
+from ..output import remark, say, say_json, timestamp
 from ..verb import JSON, NAME, Verb, argument, either, flag
 
 
 def snapshot(options: argparse.Namespace) -> int:
     backend, name = for_this_host(), options.name
+    # Deleting one may be the way to make room for that.
+    if not options.delete:
+        resets.finish(backend, name, remark)
     known = history.labels(backend, name)
     if options.list:
         taken = [{"name": each.name, "taken": timestamp(each.taken)} for each in backend.snapshots.listing(name)]

@@ -11,6 +11,7 @@ from ..._base.errors import KeylessError
 from ..._gate import brake, spend, store, wanted
 from ..._gate.decisions import Decision
 from ..._gate.wanted import Wanted
+from ..._sandbox import resets
 from ..._sandbox.backend import Backend, Usage
 from .. import decisions
 from ..output import remark, say, say_json
@@ -42,6 +43,8 @@ def _state(name: str, declared: str, usage: Usage, lives_on: bool) -> tuple[str,
         return "stopped", brake.notice(name)
     if declared != "present":
         return "stopped", f"{name} has state: stopped in the inventory."
+    if resets.unfinished(name):
+        return "down", resets.notice(name)
     if usage.running or not lives_on:
         return "running" if usage.running else "idle", ""
     cause = f"The watchdog stopped {name}, because {usage.lapse}" if usage.lapse else f"{name} does not run"
