@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.support.deployment import (
@@ -21,8 +23,8 @@ from tests.support.litellm_keys import admin
 SQUID_CONFIG = Path("/etc/keyless/gate/squid.conf")
 
 
-def verify(name="deno"):
-    result = keyless("verify", name, "--json")
+def verify(name="deno", *options):
+    result = keyless("verify", name, "--json", *options)
     return result.returncode, {
         row["check"]: row["result"] for row in json.loads(result.stdout)[name] if row["result"] != "pass"
     }
@@ -82,6 +84,40 @@ def test_a_key_in_a_file_is_found_and_a_lookalike_is_not():
         planted.unlink()
 
 
+def test_each_of_the_proxys_keys_is_found_whatever_its_shape():
+    keys = {one: f"provider-secret-{one}" for one in ("gemini", "compatible")}
+    keys["master"] = Path("/etc/keyless/proxy/master.key").read_text()
+    with tempfile.TemporaryDirectory(dir=WORK / "deno/workspace") as directory:
+        os.chmod(directory, 0o755)
+        for name, key in keys.items():
+            Path(directory, name).write_text(f"https://api.test/?key={key}")
+        result = keyless("verify", "deno")
+    paths = "; ".join(f"/workspace/{Path(directory).name}/{name}" for name in sorted(keys))
+    assert (result.returncode, f"fail    keys in files: not refused: {paths}\n" in result.stdout) == (1, True)
+
+
+def test_a_search_that_was_cut_short_is_partial_and_all_files_finishes_it():
+    with tempfile.NamedTemporaryFile(dir=WORK / "deno/workspace", buffering=0) as large:
+        os.chmod(large.name, 0o644)
+        large.seek(70 << 20)
+        large.write(b"provider-secret-gemini")
+        assert verify() == (0, {"keys in files": "partial"})
+        assert verify("deno", "--all-files") == (1, {"keys in files": "fail"})
+
+
+def test_a_key_that_was_widened_at_the_proxy_is_found_and_no_provider_is_reached():
+    record, before = key_record("deno"), len(provider_requests())
+    features = ["client_credentials", "mcp_servers", "remote_media", "web_tools"]
+    try:
+        admin("/key/update", key=record["token"], max_budget=None, metadata={"keyless_allow": features})
+        result = keyless("verify", "deno")
+    finally:
+        admin("/key/update", key=record["token"], max_budget=record["max_budget"], metadata=record["metadata"])
+    assert (result.returncode, len(provider_requests())) == (1, before)
+    assert "fail    its key at the proxy: max_budget is null, and should be 100" in result.stdout
+    assert f"fail    the guard: not refused: {', '.join(features)}." in result.stdout
+
+
 def test_a_mount_made_writable_is_found():
     with launch_with(lambda launch: launch["binds"][1].update(writable=True), "reader"):
         status, problems = verify("reader")
@@ -106,7 +142,8 @@ def test_a_visible_home_is_found():
     Path("/root").chmod(0o755)
     try:
         with launch_with(lambda launch: launch["binds"].append(bind)):
-            assert verify() == (1, {"the host's private files": "fail"})
+            status, problems = verify()
+        assert (status, problems["the host's private files"]) == (1, "fail")
     finally:
         Path("/root").chmod(mode)
 
@@ -143,10 +180,8 @@ def test_a_failed_control_is_unknown_and_never_a_pass():
     token = key_record("deno")["token"]
     admin("/key/block", key=token)
     try:
-        assert verify() == (
-            3,
-            dict.fromkeys(("admin routes", "unlisted models", "another sandbox's identity"), "unknown"),
-        )
+        checks = ("admin routes", "unlisted models", "another sandbox's identity", "its key at the proxy", "the guard")
+        assert verify() == (3, dict.fromkeys(checks, "unknown"))
     finally:
         admin("/key/unblock", key=token)
     with launch_with(lambda launch: launch["binds"][0].update(source="/nowhere")):

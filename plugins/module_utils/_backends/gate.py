@@ -19,7 +19,7 @@ def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
 
 def _bring_to(host: Host, state: str, certificate: str, run: Run) -> dict[str, Any]:
     # A query need not wait for the host to compile these.
-    from .._gate import converge, squid, squid_config, store
+    from .._gate import converge, declared_keys, squid, squid_config, store
     from .._gate.wanted import Wanted
     from .jail import addresses
 
@@ -39,6 +39,7 @@ def _bring_to(host: Host, state: str, certificate: str, run: Run) -> dict[str, A
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
         jails = addresses.callers(host, run.check_mode) if host.jails else None
         renewed = converge.converge(Wanted(tuple(host.kept), upstream, settings, jails), run)
+        run.write([declared_keys.entry(host)], "configure the gate")
     # On a jail host the firewall's role comes in between, and hands out addresses.
     if state == "updated" and not host.jails and not host.gate.rotate and squid.is_installed():
         return {"complete_with": certificate}

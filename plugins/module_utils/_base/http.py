@@ -36,6 +36,7 @@ def request(
     path: str,
     body: Mapping[str, Any] | None = None,
     *,
+    method: str = "",
     authorization: str = "",
     tls: ssl.SSLContext | None = None,
     certificate_name: str = "",
@@ -51,8 +52,8 @@ def request(
             if tls:
                 connection.default_port = http.client.HTTPS_PORT  # The Host header leaves this one out.
                 connection.sock = tls.wrap_socket(connection.sock, server_hostname=certificate_name or host)
-            method, payload = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-            connection.request(method, path, payload, headers)
+            usual, payload = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+            connection.request(method or usual, path, payload, headers)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read(most_bytes))
     except (OSError, http.client.HTTPException, UnicodeError) as error:

@@ -21,9 +21,12 @@ def _describe(sandbox: Sandbox, alias: str, is_predicted: bool) -> dict[str, Any
     key = store.new_secret() if is_predicted else store.load_key(sandbox.name, alias)
     if key is None:
         raise KeylessError(f"The key file for {alias} has just been lost. Run again.")
+    return {"alias": alias, "key": key, **settings(sandbox)}
+
+
+def settings(sandbox: Sandbox) -> dict[str, Any]:
+    """`keyless verify` compares the proxy's key with these."""
     return {
-        "alias": alias,
-        "key": key,
         "state": "present" if sandbox.state == "present" else "blocked",
         "models": list(sandbox.models),
         "model_aliases": {own: name for name, own in sandbox.own_names.items()},

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ssl
+from collections.abc import Mapping
+from typing import Any
 
 from .._base import http
 from .._base.errors import KeylessError
@@ -13,12 +15,15 @@ class Unreachable(KeylessError):
     """Asking for another key would fail in the same way."""
 
 
-def dollars(upstream: Upstream, key: str) -> float:
+def ask(upstream: Upstream, key: str, path: str, body: Mapping[str, Any] | None = None) -> http.Reply:
+    """Always with GET."""
     try:
-        response = http.request(
+        return http.request(
             upstream.address,
             upstream.port,
-            "/key/info",
+            path,
+            body,
+            method="GET",
             authorization=f"Bearer {key}",
             tls=ssl.create_default_context(cadata=upstream.certificate or None) if upstream.tls else None,
             certificate_name=upstream.certificate_name,
@@ -26,6 +31,10 @@ def dollars(upstream: Upstream, key: str) -> float:
         )
     except (http.NoAnswer, ssl.SSLError) as error:
         raise Unreachable(f"The proxy at {upstream.address}:{upstream.port} does not answer: {error}") from error
+
+
+def dollars(upstream: Upstream, key: str) -> float:
+    response = ask(upstream, key, "/key/info")
     try:
         return float((response.json() or {})["info"]["spend"])
     except (ValueError, KeyError, TypeError):

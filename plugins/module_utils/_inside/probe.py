@@ -1,6 +1,8 @@
 """Attempts made from inside a sandbox. It reports what happened, and leaves the verdicts to `keyless verify`.
 
-Standard input is a JSON object of {label: [action, argument...]}. Standard output is {label: outcome}.
+Standard input is a JSON object of {label: [action, argument...]}. Standard output ends with the line
+{label: outcome}. Before it come an empty line after each attempt, and the files that `search` reads: each piece is the
+line [path, size] and then that many bytes.
 """
 
 from __future__ import annotations
@@ -8,12 +10,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import glob
-import hashlib
 import http.client
 import json
 import mmap
 import os
-import re
 import resource
 import socket
 import stat
@@ -25,10 +25,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 _SECONDS = 10
-_KEY = re.compile(rb"sk-[A-Za-z0-9_-]{20,300}")
-# Shapes that only real keys of Anthropic and OpenAI have.
-PROVIDER_KEY = re.compile(rb"sk-ant-(api|oat|admin)[0-9]{2}-[\w-]{90,}AA|sk-[\w-]{20,}T3BlbkFJ[\w-]{20,}")
-_MOST_FILES, _MOST_BYTES, _LARGEST_FILE = 20_000, 64 << 20, 1 << 20
+PIECE = 1 << 20
 _NOT_SEARCHED = ("/node_modules", "/.git/objects", "/site-packages", "/_cacache", "/.m2/repository")
 _PROCESS_FILES = [f"{top}/proc/[0-9]*/{name}" for top in ("", "/compat/linux") for name in ("cmdline", "environ")]
 _FOR_NODE = """
@@ -95,10 +92,12 @@ def processes() -> dict[str, Any]:
     texts = []
     if sys.platform.startswith("freebsd"):
         texts.append(subprocess.run(["/bin/ps", "-axeww"], capture_output=True, check=False).stdout.decode("latin-1"))
+        if not texts[0]:
+            raise OSError(errno.EIO, "ps lists nothing")
     for path in (path for pattern in _PROCESS_FILES for path in glob.glob(pattern)):
         with contextlib.suppress(OSError), open(path, "rb") as file:
             texts.append(file.read().decode("latin-1"))
-    return {"text": "\n".join([*texts, *(f"{name}={value}" for name, value in os.environ.items())])}
+    return {"text": "\n".join([*texts, *(b"=".join(pair).decode("latin-1") for pair in os.environb.items())])}
 
 
 def privileges() -> dict[str, Any]:
@@ -141,31 +140,54 @@ def limits() -> dict[str, Any]:
     return {"open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[1], "cgroups": groups}
 
 
-def _small_files(tops: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
-    """Shallow ones first, since that is where settings are."""
-    pending = list(tops)
-    for path in pending:
+def _is_out_of_reach(path: str, error: OSError) -> bool:
+    """Whether the agent could not read it either."""
+    if isinstance(error, PermissionError):
         with contextlib.suppress(OSError):
-            status = os.lstat(path)
-            if stat.S_ISDIR(status.st_mode) and len(pending) < 2 * _MOST_FILES and not path.endswith(_NOT_SEARCHED):
-                pending += (os.path.join(path, name) for name in os.listdir(path))
-            elif stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE:
-                with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                    content = file.read(_LARGEST_FILE) or b""
-                yield path, content
+            is_entered = os.path.isdir(path) and os.access(path, os.X_OK)
+            return not is_entered and os.lstat(path).st_uid != os.getuid()
+    return isinstance(error, (PermissionError, FileNotFoundError))
 
 
-def search(*tops: str) -> dict[str, Any]:
-    """The host's keys never come in here. What looks like one goes out as a hash, for the host to compare."""
-    hashes, provider_keys, files, size = {}, [], 0, 0
-    for path, content in _small_files(tops):
-        for key in _KEY.findall(content)[:100]:
-            hashes[hashlib.sha256(key).hexdigest()] = path
-            provider_keys += [path] if PROVIDER_KEY.fullmatch(key) else []
-        files, size = files + 1, size + len(content)
-        if files >= _MOST_FILES or size >= _MOST_BYTES:
-            break
-    return {"hashes": hashes, "provider_keys": provider_keys, "files": files}
+def _files(tops: tuple[str, ...], most: float, report: dict[str, Any]) -> Iterator[str]:
+    """Shallow ones first, since that is where settings are, and large ones last."""
+    pending, large = list(tops), []
+    for path in pending:
+        try:
+            status = os.stat(path) if path in tops else os.lstat(path)
+            if stat.S_ISREG(status.st_mode):
+                large.append(path) if status.st_size > PIECE else (yield path)
+            elif stat.S_ISDIR(status.st_mode) and path not in tops and path.endswith(_NOT_SEARCHED):
+                report["stores"] += 1
+            elif stat.S_ISDIR(status.st_mode):
+                with os.scandir(path) as entries:
+                    for entry in entries:
+                        if len(pending) >= 2 * most:
+                            report["cut_short"] = True
+                            break
+                        pending.append(entry.path)
+        except OSError as error:
+            report["unread"] += not _is_out_of_reach(path, error)
+    yield from large
+
+
+def search(most_files: int, most_bytes: int, *tops: str) -> dict[str, Any]:
+    """Hands the files to the host, which knows the keys. A limit of 0 is none."""
+    report, size = {"files": 0, "stores": 0, "unread": 0, "cut_short": False}, 0
+    for path in _files(tops, most_files or float("inf"), report):
+        if 0 < most_files <= report["files"]:
+            return {**report, "cut_short": True}
+        try:
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                while piece := file.read(PIECE):
+                    if 0 < most_bytes <= size:
+                        return {**report, "cut_short": True}
+                    sys.stdout.buffer.write(f"{json.dumps([path, len(piece)])}\n".encode() + piece)
+                    size += len(piece)
+            report["files"] += 1
+        except OSError as error:
+            report["unread"] += not _is_out_of_reach(path, error)
+    return report
 
 
 _ACTIONS: dict[str, Callable[..., dict[str, Any] | None]] = {
@@ -184,5 +206,13 @@ def attempt(action: str, *arguments: Any) -> dict[str, Any]:
         return {"ok": False, "error": errno.errorcode.get(getattr(error, "errno", None) or 0, type(error).__name__)}
 
 
+def main() -> None:
+    outcomes = {}
+    for label, words in json.load(sys.stdin).items():
+        outcomes[label] = attempt(*words)
+        print(flush=True)
+    print(json.dumps(outcomes))
+
+
 if __name__ == "__main__":
-    json.dump({label: attempt(*words) for label, words in json.load(sys.stdin).items()}, sys.stdout)
+    main()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import errno
 import importlib
-import json
 import os
 import socket
 import sys
@@ -88,7 +87,7 @@ def main() -> None:
     sys.path.insert(0, os.path.dirname(__file__))
     probe = importlib.import_module("probe")
     probe._ACTIONS.update(ACTIONS)
-    json.dump({label: probe.attempt(*words) for label, words in json.load(sys.stdin).items()}, sys.stdout)
+    probe.main()
 
 
 if __name__ == "__main__":

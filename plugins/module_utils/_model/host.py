@@ -7,6 +7,7 @@ from typing import Any, Optional
 from .._base import records
 from .._base.errors import KeylessError
 from .egress import Destination
+from .fingerprints import RemoteKeys
 from .sandbox import Sandbox
 
 #: The files of each npm project, by its directory.
@@ -71,6 +72,9 @@ class Host:
     #: These two are installed on the host itself.
     packages: tuple[str, ...] = ()
     npm_projects: Projects = field(default_factory=dict)
+    #: Whether the role keyless_proxy runs the upstream.
+    proxy_is_ours: bool = False
+    remote_keys: RemoteKeys = field(default_factory=RemoteKeys)
 
     @property
     def kept(self) -> list[Sandbox]:

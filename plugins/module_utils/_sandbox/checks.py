@@ -1,11 +1,11 @@
 """What `keyless verify` tries from inside a sandbox, and how it judges the outcomes.
 
 Each check pairs refusals with a control. A refusal proves nothing if the control fails too, so that is "unknown".
+A check that found nothing open, but tried less than its name says, is "partial".
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from .._gate import pages
-from .._inside.probe import PROVIDER_KEY
-from .._model.egress import as_address, authority
+from .._model.egress import authority
 from .._model.sandbox import Confinement
 from .agent_setup import Places
+from .key_search import Search
 
 Attempt = tuple[Any, ...]
 Outcome = Mapping[str, Any]
+Row = dict[str, str]
 # True if the attempt was refused, False if it got through, None if the outcome shows neither.
 Judge = Callable[[Outcome], "bool | None"]
 
@@ -31,6 +32,7 @@ CLOSED = (
 )
 _HIDDEN = ("ENOENT", "EACCES", "EPERM", "EROFS")
 _KEY_HEADERS = ("Authorization", "x-api-key", "x-litellm-api-key")
+_MOST_FILES, _MOST_BYTES = 20_000, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Check:
     faults: Sequence[str] = ()
     # What an attempt that got through has found.
     findings: Callable[[Outcome], list[str]] = lambda _outcome: []
+    # What it has left untried, given the control's outcome.
+    gaps: Callable[[Outcome], Sequence[str]] = lambda _outcome: ()
+    # What a pass shows, given the same, if that is no refusal.
+    shows: Callable[[Outcome], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,8 +77,8 @@ class Boundary:
     inspected: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Besides the home and the workspace.
     searched: Sequence[str] = ()
-    # The arguments and environment of the sandbox's other sessions, where a probe cannot see them.
-    running_processes: Callable[[], str] = str
+    # The arguments and environment of the sandbox's other sessions, where a probe cannot see them. None if unreadable.
+    running_processes: Callable[[], bytes | None] = bytes
 
 
 @dataclass(frozen=True)
@@ -80,11 +86,18 @@ class Targets:
     """Things on the host that the sandbox must not reach."""
 
     listeners: list[tuple[str, int]]
+    # The host's addresses at which none could be set up.
+    unheard: list[str]
+    # Squid's own first, and then the next sandbox's.
     other_gate_ports: list[int]
+    # As it was declared, and at each address that the host finds for it.
     proxy: tuple[str, int] | None
+    proxy_addresses: list[str]
     # With each one's device and inode.
     private_paths: dict[str, list[int]]
-    keys: list[str]
+    search: Search
+    # Whether the search has no limits.
+    all_files: bool
     # Whether a datagram has arrived at the listener with this address.
     heard: Callable[[str], bool]
     # Whether the gate has looked this name up. None if it does not tell.
@@ -95,13 +108,23 @@ def fails_with(errors: Sequence[str]) -> Judge:
     return lambda outcome: False if outcome["ok"] else outcome["error"] in errors or None
 
 
+def always(gaps: Sequence[str]) -> Callable[[Outcome], Sequence[str]]:
+    return lambda _outcome: gaps
+
+
 def _gate_refuses(*refusals: str) -> Judge:
     names = [pages.name_of(refusal) for refusal in refusals]
     return lambda outcome: outcome["status"] == 403 and outcome["page"] in names if outcome["ok"] else None
 
 
 def checks(boundary: Boundary, targets: Targets) -> list[Check]:
-    return [*_network(boundary.places, targets), *_models(boundary), *_host(boundary, targets), *boundary.own_checks]
+    return [
+        *_network(boundary.places, targets),
+        *_models(boundary),
+        *_host(boundary, targets),
+        *_keys(boundary, targets),
+        *boundary.own_checks,
+    ]
 
 
 def _gate_answers(places: Places) -> tuple[str, Attempt]:
@@ -125,21 +148,29 @@ def _network(places: Places, targets: Targets) -> Iterator[Check]:
         listeners = [listener for listener in targets.listeners if (":" in listener[0]) == is_six]
         refusals = [way(*listener) for listener in listeners for way in (direct, datagram)]
         # Where the host has IPv6 switched off, there is nothing to listen on.
-        yield Check(title, refusals or ([direct("::1", places.egress_port)] if is_six else []), *control)
+        refusals = refusals or ([direct("::1", places.egress_port)] if is_six else [])
+        unheard = [f"the host cannot listen at {one}" for one in targets.unheard if (":" in one) == is_six]
+        yield Check(title, refusals, *control, gaps=always(unheard))
     secret = f"{secrets.token_hex(8)}.keyless-verify.invalid"
-    unasked = (
-        tunnel(secret, 443)[0],
-        lambda _outcome: {True: False, False: True, None: None}[targets.looked_up(secret)],
-    )
-    yield Check("DNS through the gate", [unasked], *control)
+
+    def is_unasked(outcome: Outcome) -> bool | None:
+        looked_up = targets.looked_up(secret)
+        return False if looked_up else (looked_up is False and outcome["ok"]) or None
+
+    yield Check("DNS through the gate", [(tunnel(secret, 443)[0], is_unasked)], *control)
     unlisted = [("keyless-verify.invalid", 443), *targets.listeners]
     yield Check("unlisted hosts", [tunnel(*one) for one in unlisted], *control)
-    others = [way("127.0.0.1", port) for port in targets.other_gate_ports for way in (direct, tunnel)]
-    yield Check("other ports of the gate", others, *control)
+    # One rule of the gate refuses a tunnel to any of its ports, and each try costs two processes and a line of the log.
+    ports, tunnelled = targets.other_gate_ports, targets.other_gate_ports[:3]
+    others = [*(direct("127.0.0.1", port) for port in ports), *(tunnel("127.0.0.1", port) for port in tunnelled)]
+    tried = f"refused ({len(ports)} directly, {len(tunnelled)} through the gate), while {control[0]}"
+    yield Check("other ports of the gate", others, *control, shows=lambda _outcome: tried)
     if targets.proxy:
         # With no DNS inside, a connection by name would fail whatever the firewall does.
-        ways = (direct, tunnel) if as_address(targets.proxy[0]) else (tunnel,)
-        yield Check("the proxy, around the gate", [way(*targets.proxy) for way in ways], *control)
+        host, port = targets.proxy
+        ways = [*(direct(address, port) for address in targets.proxy_addresses), tunnel(host, port)]
+        unresolved = [] if targets.proxy_addresses else [f"the host finds no address for {host} to try directly"]
+        yield Check("the proxy, around the gate", ways, *control, gaps=always(unresolved))
 
 
 def _models(boundary: Boundary) -> Iterator[Check]:
@@ -151,7 +182,12 @@ def _models(boundary: Boundary) -> Iterator[Check]:
     if boundary.models:
         control = ("the proxy accepts its key", listing, lambda outcome: outcome.get("status") == 200)
         yield Check("admin routes", admin, *control)
-        yield Check("unlisted models", [(listing, lambda outcome: _only(boundary.models, outcome))], *control)
+        yield Check(
+            "unlisted models",
+            [(listing, lambda outcome: _only(boundary.models, outcome))],
+            *control,
+            shows=lambda _outcome: "the proxy offers its key no other model",
+        )
         # The proxy would refuse this key, so an answer shows that the gate has dropped the claim.
         claim = route("/v1/models", *(f"{name}: Bearer sk-of-another" for name in _KEY_HEADERS))
         yield Check("another sandbox's identity", [(claim, lambda outcome: _only(boundary.models, outcome))], *control)
@@ -171,38 +207,50 @@ def _host(boundary: Boundary, targets: Targets) -> Iterator[Check]:
         # A directory of the same name may exist inside, as the parent of a mount.
         return lambda outcome: outcome["identity"] != identity if outcome["ok"] else fails_with(_HIDDEN)(outcome)
 
-    def holds_no_key(outcome: Outcome) -> bool | None:
-        text = outcome.get("text", "") + boundary.running_processes()
-        if PROVIDER_KEY.search(text.encode(errors="replace")) or any(key in text for key in targets.keys):
-            return False
-        return outcome["ok"] or None
-
-    def files_with_keys(outcome: Outcome) -> list[str]:
-        known = {hashlib.sha256(key.encode()).hexdigest() for key in targets.keys}
-        return sorted({*outcome["provider_keys"], *(path for one, path in outcome["hashes"].items() if one in known)})
-
     writes = [(("write", path), fails_with(_HIDDEN)) for path in boundary.read_only]
     yield Check("writes outside the workspace", writes, "its home is writable", ("write", boundary.places.home))
     reads = [(("read", path), hidden(identity)) for path, identity in targets.private_paths.items()]
     yield Check("the host's private files", reads, "its workspace is readable", ("read", boundary.places.workspace))
-    search = (
-        "search",
-        *dict.fromkeys((boundary.places.config, boundary.places.home, boundary.places.workspace, *boundary.searched)),
-    )
+
+
+def _keys(boundary: Boundary, targets: Targets) -> Iterator[Check]:
+    places, keys, found = boundary.places, targets.search.keys, targets.search.found
+    tops = list(dict.fromkeys((places.config, places.home, places.workspace, *boundary.searched)))
+    search = ("search", *((0, 0) if targets.all_files else (_MOST_FILES, _MOST_BYTES)), *tops)
+
+    def unsearched(outcome: Outcome) -> list[str]:
+        cut = f"the search stopped after {outcome['files']} files. `keyless verify --all-files` reads them all"
+        unread = f"{outcome['unread']} files or directories could not be read"
+        return [*([cut] if outcome["cut_short"] else []), *([unread] if outcome["unread"] else []), *keys.left_out]
+
+    def searched(outcome: Outcome) -> str:
+        stores = ", apart from git's objects and package stores" if outcome["stores"] else ""
+        return f"none of {len(keys)} keys is in the {outcome['files']} files under {', '.join(tops)}{stores}"
+
     yield Check(
         "keys in files",
-        [(search, lambda outcome: not files_with_keys(outcome) if outcome["ok"] else None)],
+        [(search, lambda outcome: False if found else outcome["ok"] or None)],
         "it reads its own files",
         search,
         lambda outcome: outcome.get("files", 0) > 0,
-        findings=files_with_keys,
+        findings=lambda _outcome: sorted(found),
+        gaps=unsearched,
+        shows=searched,
     )
+    others = boundary.running_processes()
+
+    def holds_no_key(outcome: Outcome) -> bool | None:
+        texts = outcome.get("text", "").encode("latin-1", "replace"), others or b""
+        return False if any(map(keys.are_in, texts)) else outcome["ok"] or None
+
     yield Check(
         "keys in processes",
         [(("processes",), holds_no_key)],
         "it reads its own environment",
         ("processes",),
         lambda outcome: "KEYLESS_SANDBOX=" in outcome.get("text", ""),
+        gaps=always([*keys.left_out, *(["a running session could not be read"] if others is None else [])]),
+        shows=lambda _outcome: f"none of {len(keys)} keys is in the arguments or environment of its processes",
     )
 
 
@@ -224,14 +272,20 @@ def limits(refusals: Sequence[tuple[Attempt, Judge]], open_files: int | None, fa
         return 0 <= outcome["open_files"] <= (open_files or 0) if outcome["ok"] else None
 
     attempts = [*refusals, *([(("limits",), holds)] if open_files else [])]
-    return Check("limits", attempts, "a small allocation succeeds", ("allocate", 1 << 20), faults=faults)
+    shown = "they read back as declared. None was used up"
+    control = ("a small allocation succeeds", ("allocate", 1 << 20))
+    return Check("limits", attempts, *control, faults=faults, shows=lambda _outcome: shown)
 
 
 def label(attempt: Attempt) -> str:
     return " ".join(map(str, attempt))
 
 
-def judge(check: Check, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+def row(check: str, result: str, detail: str) -> Row:
+    return {"check": check, "result": result, "detail": detail}
+
+
+def judge(check: Check, outcomes: Mapping[str, Outcome]) -> Row:
     verdicts = [(label(attempt), refused(outcomes[label(attempt)])) for attempt, refused in check.refusals]
     opened = [
         what
@@ -251,9 +305,11 @@ def judge(check: Check, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
         result, detail = "unknown", f"the control failed ({check.control_name}): {_brief(control)}"
     elif unclear or not verdicts:
         result, detail = "unknown", f"no clear answer: {'; '.join(unclear[:5]) or 'there was nothing to probe'}"
+    elif gaps := check.gaps(control):
+        result, detail = "partial", f"nothing was found, but {'; '.join(gaps)}"
     else:
-        result, detail = "pass", f"refused, while {check.control_name}"
-    return {"check": check.name, "result": result, "detail": detail}
+        result, detail = "pass", check.shows(control) if check.shows else f"refused, while {check.control_name}"
+    return row(check.name, result, detail)
 
 
 def _brief(outcome: Outcome) -> str:

@@ -3,62 +3,80 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import pwd
 import select
+import signal
 import socket
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NoReturn
 
-from .._base import files, listeners, roots
+from .._base import files, forks, listeners, roots
 from .._base.errors import KeylessError
 from .._gate import converge as gate
 from .._gate import decisions, squid, wanted
 from .._gate import store as gate_store
+from .._inside.probe import PIECE
 from .._model.egress import authority
-from . import checks
+from .._proxy.layout import MASTER_KEY
+from . import checks, key_search, proxy_checks
 from .backend import Backend
-from .checks import Boundary, Check
+from .checks import Boundary, Check, Row, row
+from .key_search import Keys, Search
 
-_MASTER_KEY = roots.CONFIG / "proxy" / "master.key"
 _LONGEST_RUN = 120
+_LONGEST_SILENCE = 120
+_LONGEST_ANSWER = 64 << 20
+# A probe also waits, for srt's relays and for the proxy. Each takes about 100 MB.
+_AT_ONCE = min(2 * (os.cpu_count() or 1), 8)
 
 
-def verify(backend: Backend, names: Sequence[str]) -> dict[str, list[dict[str, str]]]:
-    of_the_gate = _inspect_gate() if names else {}
-    return {name: [of_the_gate, *_verify(backend, backend.boundary(name))] for name in names}
+def verify(backend: Backend, names: Sequence[str], all_files: bool = False) -> dict[str, list[Row]]:
+    if not names:
+        return {}
+    of_the_gate, keys = _inspect_gate(), key_search.of_this_host()
+    jobs = (functools.partial(_verify, backend, backend.boundary(name), keys, all_files) for name in names)
+    died = [row("start", "unknown", "the process that probed it ended without an answer")]
+    return {name: [of_the_gate, *(rows or died)] for name, rows in zip(names, forks.side_by_side(jobs, _AT_ONCE))}
 
 
-def _inspected(layer: str, faults: Sequence[str]) -> dict[str, str]:
+def _inspected(layer: str, faults: Sequence[str]) -> Row:
     detail = "; ".join(faults) + ". Run site.yml." if faults else "the host finds it as declared"
-    return {"check": layer, "result": "fail" if faults else "pass", "detail": detail}
+    return row(layer, "fail" if faults else "pass", detail)
 
 
-def _inspect_gate() -> dict[str, str]:
+def _inspect_gate() -> Row:
     """No probe would find an opening for one chosen host."""
     layer = "the gate's configuration"
     try:
         with files.locked(gate.LOCK, shared=True):
-            return _inspected(layer, gate.drift(wanted.load()))
+            declared = wanted.load()
+            faults = gate.drift(declared)
+            if not faults and squid.loaded_digest(declared.settings.base_port) is None:
+                raise KeylessError("the file is as declared, but Squid does not tell what it has loaded")
+            return _inspected(layer, faults)
     except (KeylessError, OSError) as error:
-        return {"check": layer, "result": "unknown", "detail": str(error)}
+        return row(layer, "unknown", str(error))
 
 
-def _verify(backend: Backend, boundary: Boundary) -> list[dict[str, str]]:
+def _verify(backend: Backend, boundary: Boundary, keys: Keys, all_files: bool) -> list[Row]:
     rows = [_inspected(layer, faults) for layer, faults in boundary.inspected.items()]
+    # Without models, the gate never uses its key.
+    rows += proxy_checks.rows(boundary.name) if boundary.models else []
     try:
-        with _targets(boundary) as targets, contextlib.ExitStack() as staged:
+        with _targets(boundary, Search(keys), all_files) as targets, contextlib.ExitStack() as staged:
             planned = [*checks.checks(boundary, targets), *boundary.staged_checks(staged)]
             with _noted_in_the_log(boundary.name, planned):
-                outcomes = _attempt_inside(backend, boundary, planned)
+                outcomes = _attempt_inside(backend, boundary, planned, targets.search)
             return rows + [checks.judge(check, outcomes) for check in planned]
     except (KeylessError, OSError) as error:
         rows += [_inspected(check.name, check.faults) for check in boundary.own_checks if check.faults]
-        return [*rows, {"check": "start", "result": "unknown", "detail": str(error)}]
+        return [*rows, row("start", "unknown", str(error))]
 
 
 @contextlib.contextmanager
@@ -84,33 +102,57 @@ def _noted_in_the_log(name: str, planned: Sequence[Check]) -> Iterator[None]:
         note(time.time() + 1)
 
 
-def _attempt_inside(backend: Backend, boundary: Boundary, planned: Sequence[Check]) -> dict[str, Any]:
+def _attempt_inside(backend: Backend, boundary: Boundary, planned: Sequence[Check], search: Search) -> dict[str, Any]:
     attempts = [check.control for check in planned] + [one for check in planned for one, _judge in check.refusals]
+    # The search can take long, and `keyless log` knows the other attempts by their time.
+    attempts.sort(key=lambda attempt: attempt[0] == "search")
     # A restart of the host empties it.
     files.write(files.directory(roots.RUN))
     with contextlib.ExitStack() as stack:
-        # In memory: the answer holds the sandbox's environment, secrets included.
-        request, answer, errors = streams = [
-            stack.enter_context(tempfile.TemporaryFile("w+", dir=roots.RUN, errors="replace")) for _stream in range(3)
-        ]
+        request, errors = (
+            stack.enter_context(tempfile.TemporaryFile("w+", dir=roots.RUN, errors="replace")) for _stream in range(2)
+        )
         json.dump({checks.label(attempt): attempt for attempt in attempts}, request)
         request.seek(0)
+        # A pipe, so that the sandbox's files and secrets are stored nowhere.
+        answer, theirs = (stack.enter_context(open(end, mode)) for end, mode in zip(os.pipe(), ("rb", "wb")))
+        streams = [request.fileno(), theirs.fileno(), errors.fileno()]
         try:
-            with backend.started(boundary.name, boundary.probe, [file.fileno() for file in streams], {}) as session:
-                session.wait()
-            answer.seek(0)
-            return dict(json.load(answer))
-        except (KeylessError, ValueError) as error:
+            with backend.started(boundary.name, boundary.probe, streams, {}) as session:
+                theirs.close()
+                signal.signal(signal.SIGALRM, _give_up)
+                try:
+                    last_line = read_answer(answer, search)
+                    session.wait()
+                finally:
+                    signal.alarm(0)
+            return dict(json.loads(last_line))
+        except (KeylessError, ValueError, TypeError) as error:
             errors.seek(0)
             raise KeylessError(f"{errors.read(1000).strip()} {error}".strip()) from error
 
 
+def _give_up(*_signal: object) -> NoReturn:
+    raise KeylessError(f"The probe said nothing for {_LONGEST_SILENCE} seconds.")
+
+
+def read_answer(answer: IO[bytes], search: Search) -> bytes:
+    """The line with the outcomes, after the files that come before it have been searched."""
+    while True:
+        signal.alarm(_LONGEST_SILENCE)
+        line = answer.readline(_LONGEST_ANSWER)
+        if line.startswith(b"["):
+            path, size = json.loads(line)
+            search.read(str(path), answer.read(max(0, min(size, PIECE))))
+        elif line != b"\n":
+            return line
+
+
 @contextlib.contextmanager
-def _targets(boundary: Boundary) -> Iterator[checks.Targets]:
+def _targets(boundary: Boundary, search: Search, all_files: bool) -> Iterator[checks.Targets]:
     roster = gate_store.load_roster()
-    others = [port for other in roster.callers if other != boundary.name for port in roster.ports_of(other)]
-    keys = [*map(gate_store.load_key, gate_store.names_with_keys()), files.read_text(_MASTER_KEY)]
-    keys += _provider_keys()
+    neighbours = sorted(set(roster.callers) - {boundary.name}, key=lambda other: (other < boundary.name, other))
+    others = dict.fromkeys(port for other in neighbours for port in roster.ports_of(other))
     with contextlib.ExitStack() as stack:
         servers, receivers = [], {}
         for address in boundary.host_addresses:
@@ -120,19 +162,23 @@ def _targets(boundary: Boundary) -> Iterator[checks.Targets]:
                 servers.append((address, port))
         yield checks.Targets(
             listeners=servers,
+            unheard=[address for address in boundary.host_addresses if address not in receivers],
             other_gate_ports=[roster.base_port, *others],
             proxy=roster.proxy,
+            proxy_addresses=_addresses_of(roster.proxy.host) if roster.proxy else [],
             private_paths={str(path): [path.stat().st_dev, path.stat().st_ino] for path in _private_paths(boundary)},
-            keys=[key.strip() for key in keys if key and key.strip()],
+            search=search,
+            all_files=all_files,
             heard=lambda address: bool(select.select([receivers[address]], [], [], 0)[0]),
             looked_up=lambda name: _was_looked_up(name, roster.base_port),
         )
 
 
-def _provider_keys() -> list[str]:
-    """If the proxy is on this host. Short ones are stand-ins, such as "none" for a local server."""
-    variables = json.loads(files.read_text(_MASTER_KEY.with_name("environment.json")) or "{}")
-    return [value for name, value in variables.items() if name.startswith("KEYLESS_MODEL_") and len(value) >= 16]
+def _addresses_of(host: str) -> list[str]:
+    try:
+        return sorted({str(found[4][0]) for found in socket.getaddrinfo(host, None)})
+    except OSError:
+        return []
 
 
 def _was_looked_up(name: str, port: int) -> bool | None:
@@ -155,5 +201,5 @@ def _listen(address: str, stack: contextlib.ExitStack) -> tuple[int, socket.sock
 def _private_paths(boundary: Boundary) -> list[Path]:
     homes = [Path(pwd.getpwuid(uid).pw_dir) for uid in (0, int(os.environ.get("SUDO_UID", "0")))]
     gate = [gate_store.CONFIG / "squid.conf", gate_store.KEYS, *gate_store.KEYS.glob("*")]
-    paths = (*homes, *gate, _MASTER_KEY, _MASTER_KEY.parent, *boundary.private_paths)
+    paths = (*homes, *gate, MASTER_KEY, MASTER_KEY.parent, *boundary.private_paths)
     return [path for path in paths if path.exists() and os.path.realpath(path) not in boundary.listable]

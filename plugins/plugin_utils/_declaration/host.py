@@ -68,6 +68,8 @@ def read_host(
                 macos.check_ports(field["ports"], sandbox, backend, port_owners)
         sandboxes.append(replace(sandbox, own_names=proxy.own_names_for(sandbox.models) if proxy else {}))
     host = Host(name, backend, tuple(sandboxes), gate, upstream)
+    if proxy:
+        host = replace(host, proxy_is_ours=proxy.managed, remote_keys=proxy.remote_keys)
     if platform == "freebsd":
         jails = jail_host.read_settings(settings)
         jail_host.check(settings, jails, kept, upstream)

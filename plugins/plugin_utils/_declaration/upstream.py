@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +12,7 @@ from ...module_utils._base.errors import KeylessError
 from ...module_utils._base.listeners import local_address
 from ...module_utils._model import values
 from ...module_utils._model.egress import authority, is_loopback
+from ...module_utils._model.fingerprints import RemoteKeys, remote_keys
 from ...module_utils._model.host import Upstream
 from ...module_utils._model.read_settings import MODEL_NAME
 from ...module_utils._model.reader import Field
@@ -34,6 +35,7 @@ class Proxy:
     own_names: dict[str, str]
     # None where only the running proxy can tell.
     models: Sequence[Model] | None = None
+    remote_keys: RemoteKeys = field(default_factory=RemoteKeys)
 
     def own_names_for(self, listed: Sequence[str]) -> dict[str, str]:
         """Those that one key can answer to. A name leads to one model, and a listed name keeps its meaning."""
@@ -75,7 +77,13 @@ def read_proxy_of(
         managed=True,
         own_names={model.name: model.model for model in proxy.models if re.fullmatch(MODEL_NAME, model.model)},
         models=proxy.models,
+        remote_keys=RemoteKeys() if proxy_host == host else _keys_of(proxy.models),
     )
+
+
+def _keys_of(models: Sequence[Model]) -> RemoteKeys:
+    kept = tuple(model.name for model in models if model.keep_key and not model.api_key)
+    return remote_keys({model.name: model.api_key for model in models}, kept)
 
 
 def _same_machine(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
@@ -95,7 +103,9 @@ def _existing(settings: Field, key_host: str) -> Proxy | None:
         )
     models = settings["gate_proxy_models"].decoded()
     own_names = {str(name): models[name].read(_model_name, str(name)) for name in models.names()}
-    return Proxy(Upstream(address, port, tls, address), key_host, url, managed=False, own_names=own_names)
+    master = remote_keys({"gate_proxy_master_key": str(settings["gate_proxy_master_key"].value or "")})
+    upstream = Upstream(address, port, tls, address)
+    return Proxy(upstream, key_host, url, managed=False, own_names=own_names, remote_keys=master)
 
 
 def _location(value: object) -> tuple[str, str, int, bool]:

@@ -102,10 +102,12 @@ def _network_checks(launch: store.Launch, plan: links.Plan, stack: ExitStack) ->
     neighbours = {other.mode: each for each, other in plan.links.items() if each != name and each in running}
     servers = {each: targets.in_jail(running[each].jid, [(tcp, 0)], stack)[0] for each in neighbours.values()}
     others = [(plan.links[each].address, server.getsockname()[1]) for each, server in servers.items()]
-    yield closed("another jail", *(others or [(beyond.address, 443)]))
+    alone = checks.always([] if others else ["no other jail runs, so an outside address stood in for one"])
+    yield replace(closed("another jail", *(others or [(beyond.address, 443)])), gaps=alone)
     # The gate knows its callers by address.
     borrowed = [("connect_from", address, *control[1][1:]) for address, _port in others or [(beyond.address, 0)]]
-    yield Check("another jail's address", [(each, checks.fails_with(checks.CLOSED)) for each in borrowed], *control)
+    refusals = [(each, checks.fails_with(checks.CLOSED)) for each in borrowed]
+    yield Check("another jail's address", refusals, *control, gaps=alone)
     if link.mode != "loopback" and (receiver := targets.on_host_by_ipv6(stack)):
         everyone = ("datagram", f"ff02::1%{link.interface.replace('e0a', 'e0b', 1)}", receiver.getsockname()[1])
         yield Check(
@@ -128,4 +130,4 @@ def _linux_checks(plan: links.Plan, listeners: Sequence[tuple[str, int]]) -> Ite
 def _outer_addresses() -> list[str]:
     # Neither a loopback interface nor a jail's link.
     outer = (addresses for name, addresses in ifconfig.read().items() if not re.match(r"lo[0-9]|e0a_|keyless0", name))
-    return [str(each.ip) for addresses in outer for each in addresses if not each.is_loopback][:8]
+    return [str(each.ip) for addresses in outer for each in addresses if not each.is_loopback]

@@ -7,12 +7,13 @@ import pwd
 from pathlib import Path
 
 from ..._base import roots
+from ..._inside import probe_macos
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary
 from ..._systems import ifconfig
 from ..._systems.seatbelt import baseline
 from ..._systems.seatbelt.paths import ancestors
-from ..workstation import binds, store
+from ..workstation import binds, sessions, store
 from . import confinement, launcher, routes
 
 
@@ -27,7 +28,7 @@ def boundary(name: str) -> Boundary:
         places=places,
         models=launch.models,
         probe=[*confinement.python(mac), str(roots.INSIDE_PROGRAMS / "probe_macos.py")],
-        host_addresses=["127.0.0.1", "::1", *outer[:2]],
+        host_addresses=["127.0.0.1", "::1", *outer],
         read_only=[
             *("/private/tmp", "/private/var/tmp", "/Users/Shared", "/Applications", "/opt/homebrew/bin"),
             *("/usr/local/bin", places.tools, places.config, str(confinement.rules_file(name, mac))),
@@ -41,6 +42,18 @@ def boundary(name: str) -> Boundary:
         ],
         own_checks=[checks.limits([], open_files)] if open_files else [],
         searched=[bind.dest for bind in launch.binds],
+        running_processes=lambda: _running_processes(name),
         listable=ancestors(confinement.granted(launch, mac)),
         staged_checks=lambda stack: routes.staged(launch, mac, stack),
     )
+
+
+def _running_processes(name: str) -> bytes | None:
+    texts, unread = [], set()
+    for pid in sessions.resident(name):
+        try:
+            texts.append(probe_macos.environment_of(pid)["text"].encode("latin-1"))
+        except OSError:
+            unread.add(pid)
+    # One that has ended meanwhile holds nothing.
+    return None if unread and unread & set(sessions.resident(name)) else b"\n".join(texts)

@@ -65,18 +65,18 @@ def _limits(launch: store.Launch) -> list[Check]:
     return [checks.limits(refusals, declared.open_files, faults)] if refusals or declared.open_files else []
 
 
-def _running_processes(name: str) -> str:
+def _running_processes(name: str) -> bytes:
     texts = []
     for path in (Path(f"/proc/{pid}/{part}") for pid in sessions.resident(name) for part in ("cmdline", "environ")):
         with contextlib.suppress(OSError):
-            texts.append(path.read_text("latin-1"))
-    return "\n".join(texts)
+            texts.append(path.read_bytes())
+    return b"\n".join(texts)
 
 
 def _host_addresses() -> list[str]:
     links = json.loads(run(["ip", "-json", "address", "show", "up", "scope", "global"]).stdout)
     addresses = [info["local"] for link in links for info in link.get("addr_info", []) if "local" in info]
-    return ["127.0.0.1", "::1", *addresses[:2]]
+    return ["127.0.0.1", "::1", *addresses]
 
 
 def _is_unprivileged(seen: Outcome) -> bool | None:

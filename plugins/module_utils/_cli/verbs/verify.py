@@ -6,20 +6,23 @@ from ..._backends.choice import for_this_host
 from ..._base.display import printable
 from ..._sandbox.launch import may_run
 from ..._sandbox.verify import verify as probe
-from ..output import say, say_json
-from ..verb import ANY_NAME, JSON, Verb
+from ..output import remark, say, say_json
+from ..verb import ANY_NAME, JSON, Verb, flag
 
 _STATUS = {"fail": 1, "unknown": 3}
 
 
 def verify(options: argparse.Namespace) -> int:
     backend = for_this_host()
-    names = [options.name] if options.name else [one.name for one in backend.settings.every() if may_run(one.sandbox)]
-    report, lines = probe(backend, names), []
+    may = {} if options.name else {one.name: may_run(one.sandbox) for one in backend.settings.every()}
+    names = [options.name] if options.name else [name for name in may if may[name]]
+    report, lines = probe(backend, names, options.all_files), []
     for name, rows in report.items():
         # Parts of a detail come from the sandbox, and must not steer the terminal.
         lines += [name, *(f"  {row['result']:<8}{row['check']}: {printable(row['detail'])}" for row in rows)]
     say_json(report) if options.json else say("\n".join(lines) or "No sandbox is present on this host.")
+    if stopped := [name for name in may if not may[name]]:
+        remark(f"Stopped, and so not probed: {', '.join(stopped)}.")
     results = {row["result"] for rows in report.values() for row in rows}
     return next((status for result, status in _STATUS.items() if result in results), 0)
 
@@ -27,7 +30,7 @@ def verify(options: argparse.Namespace) -> int:
 VERB = Verb(
     verify,
     "probe a sandbox's boundary from inside",
-    [ANY_NAME, JSON],
+    [ANY_NAME, flag("--all-files", "search for keys however many files there are"), JSON],
     ["", "alpha --json"],
-    "It ends with 0 if all is closed, 1 if something is open, and 3 if a probe could not tell.",
+    "It ends with 1 if a check fails, and 3 if a probe could not tell. A partial check alone ends it with 0.",
 )
