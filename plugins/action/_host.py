@@ -16,6 +16,7 @@ from ..plugin_utils._declaration.variables import Variables
 from ..plugin_utils._proxy_settings import read_proxy
 
 _MODULE_UTILS = Path(__file__).resolve().parents[1] / "module_utils"
+_JOURNAL = _MODULE_UTILS / "_gate/journal"
 _PROXY_FILES = Path(__file__).resolve().parents[2] / "roles/keyless_proxy/files"
 
 
@@ -48,6 +49,8 @@ class ActionModule(ActionBase):
         if problems and state != "absent":
             return {"changed": False, "failed": True, "msg": problems}
         options = as_options(replace(declared.host, sandboxes=()) if problems else declared.host)
+        if part == "gate" and state in ("present", "updated"):
+            options["sources"] = {path.name: path.read_text("utf-8") for path in _JOURNAL.glob("*.py")}
         if part not in ("sandboxes", "jails"):
             del options["secrets"]
         elif state == "present":

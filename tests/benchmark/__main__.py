@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from tests import testhost
-from tests.benchmark import linux
+from tests.benchmark import linux, logs
 from tests.benchmark.rows import HEADING, Row
 from tests.freebsd.remote import CHECKOUT, Remote
 
@@ -40,7 +40,8 @@ def show(rows):
 def main():
     if Path("/run/keyless-test-host").exists():
         subprocess.run([sys.executable, "-m", "tests.support.world"], stdout=subprocess.DEVNULL, check=True)
-        return show(linux.measure())
+        show(linux.measure())
+        return show(logs.measure())
     print(HEADING, flush=True)
     status = testhost.run([sys.executable, "-m", "tests.benchmark"])
     if address := os.environ.get("KEYLESS_FREEBSD_HOST"):

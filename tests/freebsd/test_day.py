@@ -83,6 +83,29 @@ def test_the_next_command_finishes_a_killed_reset(operator, option, before):
     assert (option + "\n" in output) == (option == "--refresh")
 
 
+def test_a_flood_of_packets_is_counted_and_outlasts_the_systems_own_log(operator):
+    def refusals():
+        return operator.json("status", NAME)[NAME]["refusals"]
+
+    before = refusals()
+    operator.inside(NAME, f"! nc -z {OUTSIDE} 10000-10199")
+    operator.eventually(lambda: refusals() >= before + 200)
+    operator.sh("newsyslog -F /var/log/pflog; service keyless_firewall_log restart")
+    assert f"firewall  DENIED   TCP {OUTSIDE}:25" in operator.keyless("log", NAME, "--denied")
+
+
+def test_a_jail_gets_its_share_of_the_gate_and_no_more(operator):
+    hold = """
+        gate=${https_proxy##*/}
+        for each in $(jot 256); do nc -d -w 600 ${gate%:*} ${gate#*:} >/dev/null 2>&1 & done
+        for each in $(jot 60); do
+            printf 'CONNECT share.test:443 HTTP/1.1\\r\\n\\r\\n' | nc -w 2 ${gate%:*} ${gate#*:} | grep ' 429 ' && break
+        done
+    """
+    assert "HTTP/1.1 429" in operator.inside(NAME, hold)
+    assert "too_many_connections 429" in operator.keyless("log", NAME, "--denied")
+
+
 def test_the_system_is_compared_and_reset_but_no_snapshot_of_another_is_lost(operator):
     operator.sh(f"jexec {NAME} touch /etc/planted; zfs snapshot $(zfs list -Ho name {JAILS}/{NAME}/root)@backup")
     assert "system:\n  A /etc/planted" in operator.keyless("diff", NAME)

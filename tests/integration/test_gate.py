@@ -204,8 +204,6 @@ def test_a_full_log_is_rotated_and_logging_goes_on(fetch):
     log = GATE_LOGS / "sandboxes/codex.log"
     with log.open("a") as file:
         file.write(("filler " * 20 + "\n") * 80_000)
-    # Cut the wait between two rotations short.
-    subprocess.run(["pkill", "-u", "keyless-gate", "-x", "sleep"], check=False)
     eventually(lambda: log.with_name("codex.log.1").exists() and log.exists())
     fetch("codex", "http://after-rotation.test/")
     eventually(lambda: "after-rotation.test" in log.read_text())

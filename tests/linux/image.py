@@ -14,7 +14,7 @@ PACKAGES = [
     # The original brings sudoers and PAM's settings, as on Ubuntu.
     *("sudo-rs", "sudo"),
     # The roles and the tests would install these, which takes many times as long under emulation.
-    *("python3-venv", "bubblewrap", "socat", "ripgrep", "git", "curl", "squid-openssl", "logrotate", "tmux"),
+    *("python3-venv", "bubblewrap", "socat", "ripgrep", "git", "curl", "squid-openssl", "tmux"),
     *("netcat-openbsd", "ansible-core"),
 ]
 SETTINGS = """

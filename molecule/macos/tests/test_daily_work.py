@@ -103,9 +103,8 @@ def test_eval_stops_a_snippet_that_takes_too_much_memory():
 
 def test_the_gates_logs_rotate_and_squid_writes_on():
     log = Path("/var/log/keyless/gate/sandboxes/day.log")
-    rotate = ["/opt/homebrew/sbin/logrotate", "--force", "--state", "/dev/null", "/etc/keyless/gate/logrotate.conf"]
-    subprocess.run(rotate, user="keyless-gate", group="keyless-gate", cwd="/", check=True)
-    assert log.with_suffix(".log.1").exists()
-    eventually(log.exists)
+    with log.open("a") as file:
+        file.write(("filler " * 20 + "\n") * 80_000)
+    eventually(lambda: log.with_suffix(".log.1").exists() and log.exists())
     inside("day", "curl -s http://rotated.test/")
     eventually(lambda: "rotated.test" in log.read_text())

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._base import files
 from .._base.changes import Run
+from .._base.commands import SYSTEM_PYTHON, lasting_python
 from .._gate import keys
 from .._model.host import Host, received
 
@@ -14,12 +15,12 @@ from .._model.host import Host, received
 def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
     if options["state"] == "queried":
         return {"aggregate": keys.aggregate(received(options), options["predicted"])}
-    return _bring_to(received(options), options["state"], options["certificate"], run)
+    return _bring_to(received(options), options["state"], options["certificate"], options["sources"], run)
 
 
-def _bring_to(host: Host, state: str, certificate: str, run: Run) -> dict[str, Any]:
+def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str], run: Run) -> dict[str, Any]:
     # A query need not wait for the host to compile these.
-    from .._gate import converge, declared_keys, squid, squid_config, store
+    from .._gate import converge, declared_keys, services, squid, squid_config, store
     from .._gate.wanted import Wanted
     from .jail import addresses
 
@@ -36,6 +37,7 @@ def _bring_to(host: Host, state: str, certificate: str, run: Run) -> dict[str, A
         if state == "absent":
             converge.remove(run)
             return {}
+        services.install_log_keeper(sources, lasting_python() if host.jails else SYSTEM_PYTHON, run)
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
         jails = addresses.callers(host, run.check_mode) if host.jails else None
         renewed = converge.converge(Wanted(tuple(host.kept), upstream, settings, jails), run)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,6 +19,13 @@ if system.NAME == "macos":
     # Homebrew's directories belong to a user, so they come last.
     SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/opt/homebrew/sbin:/opt/homebrew/bin:/usr/local/sbin:/usr/local/bin"
 SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def lasting_python(executable: str = "") -> str:
+    """By default this one, but not as python3.11, which goes when the packages move on to the next version."""
+    real = os.path.realpath(executable or sys.executable)
+    lasting = re.sub(r"/python3\.[0-9]+t?$", "/python3", real)
+    return lasting if os.path.exists(lasting) else real
 
 
 def find_program(name: str) -> str | None:

@@ -1,35 +1,38 @@
-"""The gate's and the firewall's decisions, as several verbs read and show them."""
+"""A decision of the gate, the proxy or the firewall, as several verbs show it."""
 
-import contextlib
-import dataclasses
-from collections.abc import Callable, Iterable
+from __future__ import annotations
 
-from .._base.errors import KeylessError
-from .._gate import decisions
+from typing import TYPE_CHECKING
+
+from .._base.display import printable
 from .._gate.decisions import Decision
-from .._sandbox.backend import Backend
-from .output import remark, timestamp
+from .output import timestamp
+
+if TYPE_CHECKING:
+    from .._gate.charges import Charge
 
 
-def firewall_log(backend: Backend) -> Callable[[str], list[Decision]]:
-    try:
-        return backend.firewall_log()
-    except KeylessError as error:
-        remark(str(error))
-        return lambda _name: []
+def as_json(decision: Decision, charge: Charge | None = None) -> dict[str, object]:
+    told = {**decision._asdict(), "time": timestamp(decision.time), "model": _model(decision, charge)}
+    del told["call"]
+    return {**told, **{name: getattr(charge, name, None) for name in ("input_tokens", "output_tokens", "cost")}}
 
 
-def without_probes(name: str, found: Iterable[Decision]) -> list[Decision]:
-    runs = decisions.probe_runs(name)
-    return [each for each in found if not any(run.explains(each) for run in runs)]
+def as_text(decision: Decision, charge: Charge | None = None) -> str:
+    verdict = "allowed" if decision.allowed else "DENIED"
+    outcome = [None if decision.allowed else decision.cause or decision.reason, str(decision.status or "")]
+    details = [
+        f"{decision.action} {decision.target}",
+        " ".join(filter(None, outcome)),
+        _model(decision, charge),
+        charge and f"{charge.input_tokens} in, {charge.output_tokens} out, ${charge.cost:.4f}",
+        f"({decision.requests} times)" if decision.requests != 1 else None,
+    ]
+    told = "  ".join(filter(None, details))
+    # Most lines need nothing done to them, and there can be millions.
+    told = told if told.isprintable() and "\\" not in told else printable(told)
+    return f"{timestamp(decision.time)}  {decision.by:<8}  {verdict:<7}  {told}"
 
 
-def recent(name: str, since: float, of_firewall: Iterable[Decision] = ()) -> list[Decision]:
-    """Oldest first, and without those that `keyless verify` caused."""
-    with contextlib.closing(decisions.Tail(name)) as tail:
-        found = [*decisions.rotated(name, since), *tail.read(), *of_firewall]
-    return sorted(without_probes(name, (each for each in found if each.time >= since)), key=lambda each: each.time)
-
-
-def as_json(decision: Decision) -> dict[str, object]:
-    return {**dataclasses.asdict(decision), "time": timestamp(decision.time)}
+def _model(decision: Decision, charge: Charge | None) -> str | None:
+    return decision.model or (charge.model if charge else None)

@@ -9,6 +9,7 @@ def run_in(name: str, command: Sequence[str]) -> int:
     # Imports make many objects and no garbage.
     gc.disable()
     from .._backends.choice import for_this_host
+    from .._base import disks
     from .._sandbox import resets
     from .output import remark
     from .relay import Relay
@@ -19,6 +20,9 @@ def run_in(name: str, command: Sequence[str]) -> int:
     os.close(descriptor)
     backend = for_this_host()
     resets.finish(backend, name, remark)
+    # It starts all the same if it can, so that room can be made from inside.
+    if notice := disks.notice():
+        remark(notice)
     relay = Relay()
     terminal = {variable: os.environ[variable] for variable in ("TERM", "COLORTERM") if variable in os.environ}
     starting = backend.started(name, command, relay.streams, terminal)

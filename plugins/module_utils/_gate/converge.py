@@ -16,6 +16,7 @@ from .._model.egress import Destination
 from .._model.sandbox import Access
 from .._systems import accounts
 from .._systems.services import lifecycle
+from .._systems.services.spec import Service
 from . import brake, edits, pages, ports, revocation, services, squid, squid_config, store
 from .store import ACCOUNT, Caller, Roster
 from .wanted import MANAGER, Wanted, load
@@ -74,8 +75,6 @@ def plan(
         Entry(store.NAMES, "".join(f"{name}\n" for name in wanted.names), secret=True),
         *pages.entries(),
         Entry(squid_config.PROXY_CERTIFICATE, upstream.certificate if upstream else ""),
-        services.rotation_config(wanted.settings.log_megabytes, wanted.settings.logs_kept),
-        *services.rotation_helpers(),
     ]
     config = Entry(squid.CONFIG_FILE, text, 0o640, group=ACCOUNT, secret=True)
     return Plan(roster, entries, config, digest, keys, secrets)
@@ -90,7 +89,7 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
     outdated = files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
-    to_start = [one for one in (services.gate(), services.rotation()) if lifecycle.needs_restart(one)]
+    to_start = [one for one in (services.gate(), services.log_keeper(wanted.settings)) if lifecycle.needs_restart(one)]
     if edits.was_edited() and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
@@ -156,6 +155,11 @@ def _refuse_taken_ports(before: Roster, now: Roster) -> None:
         try:
             listeners.require_free(now.address if now.address and port != now.base_port else "127.0.0.1", port)
         except OSError as error:
+            if port in squid.configured_ports() and lifecycle.manager().pid(services.gate()):
+                raise KeylessError(
+                    f"The gate runs, but does not answer on port {now.base_port}. A sandbox may hold all its "
+                    f"connections: stop that one first. Or another program uses port {port}."
+                ) from error
             raise KeylessError(f"Another program uses port {port}. Stop it, or change gate_base_port.") from error
 
 
@@ -178,9 +182,9 @@ def _end_revoked_connections(planned: Plan, before: Roster, warn: Callable[[str]
 
 
 def remove(run: Run) -> None:
-    for service in (services.gate(), services.rotation()):
+    for service in (services.gate(), Service(services.LOG_KEEPER)):
         lifecycle.remove(run, service)
-    run.remove(store.CONFIG, store.NAMES, store.STATE, store.LOGS)
+    run.remove(store.CONFIG, store.NAMES, store.STATE, store.LOGS, services.PROGRAMS)
     if accounts.find(ACCOUNT) and run.does(f"remove the account {ACCOUNT}"):
         accounts.remove(ACCOUNT)
 

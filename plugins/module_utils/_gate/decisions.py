@@ -1,26 +1,25 @@
-"""Read what the gate has decided for a sandbox."""
+"""What the gate and the firewall have decided for a sandbox, and which of that `keyless verify` caused."""
 
 from __future__ import annotations
 
-import gzip
-import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
-from urllib.parse import unquote
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from .._base import files, state
 from .._model.egress import authority
 from . import store
+from .journal import lines
 
 _PROBE_RUNS_KEPT = 500
+# For a proxy that does not say why it refused.
+_CAUSES = {422: "budget_spent", 429: "rate_limit"}
 
 
-@dataclass(frozen=True)
-class Decision:
-    """`action` and `target` are the sandbox's own text."""
+class Decision(NamedTuple):
+    """`action`, `target` and `model` are the sandbox's own text."""
 
     time: float
     by: str
@@ -29,82 +28,52 @@ class Decision:
     action: str
     target: str
     status: int | None = None
+    #: How many requests of a flood it stands for.
+    requests: int = 1
+    #: Of the proxy's refusal. It says more than `reason`, whose values scripts rely on.
+    cause: str | None = None
+    model: str | None = None
+    #: What the proxy files this call under.
+    call: str | None = None
 
 
-def parse(line: str) -> Decision | None:
+def parse(line: str | bytes) -> Decision | None:
     """None for a line that is cut short."""
-    fields = {key: value for key, _sign, value in (word.partition("=") for word in line.split())}
-    try:
-        moment = datetime.fromisoformat(fields["time"].removesuffix("Z")).replace(tzinfo=timezone.utc)
-        status, reason, action = int(fields["status"]), fields["decision"].rpartition(",")[2], unquote(fields["method"])
-        target = fields["route"] if "route" in fields else authority(unquote(fields["host"]), fields["port"])
-    except (KeyError, ValueError):
+    found = lines.read(line.encode("latin-1") if isinstance(line, str) else line)
+    if found is None:
         return None
+    time, fields = found
+    reason, action, status = lines.decision(fields), unquote(fields["method"]), int(fields["status"])
+    if "target" in fields:
+        return Decision(time, "firewall", False, reason, action, unquote(fields["target"]), None, lines.count(fields))
+    target = fields.get("route") or authority(unquote(fields.get("host", "")), fields.get("port", ""))
     if reason == "not_inference":
         target = "(a route of the model port)"
     elif reason == "-":
         reason = "malformed_request"
-    elif reason == "allowed" and "route" in fields and status in (401, 403, 422, 429):
-        reason = "budget_or_rate_limit" if status in (422, 429) else "refused_by_proxy"
-        return Decision(moment.timestamp(), "proxy", False, reason, action, target, status)
-    return Decision(moment.timestamp(), "gate", reason == "allowed", reason, action, target, status)
+    by_gate = Decision(time, "gate", reason == "allowed", reason, action, target, status, lines.count(fields))
+    return _as_model_call(by_gate, fields) if by_gate.allowed and "route" in fields else by_gate
 
 
-def _parsed(lines: Iterable[bytes]) -> Iterator[Decision]:
-    return filter(None, (parse(line.decode("latin-1")) for line in lines))
+def _as_model_call(passed: Decision, fields: lines.Fields) -> Decision:
+    call, model, cause = (None if (text := fields.get(one)) == "-" else text for one in ("call", "model", "refusal"))
+    # Both the proxy and Squid have encoded it.
+    passed = passed._replace(model=model and unquote(unquote(model)), call=call)
+    if not lines.is_refused(fields):
+        return passed
+    # A proxy that names the model also names each refusal of its own.
+    cause = cause or ("refused_by_provider" if model else _CAUSES.get(passed.status or 0))
+    reason = "budget_or_rate_limit" if passed.status in _CAUSES else "refused_by_proxy"
+    return passed._replace(by="proxy", allowed=False, reason=reason, cause=cause)
 
 
-def _current(name: str) -> Path:
-    return store.DECISIONS / f"{name}.log"
+def parsed(some: Iterable[bytes]) -> Iterator[Decision]:
+    return filter(None, map(parse, some))
 
 
-def rotated(name: str, since: float = 0) -> Iterator[Decision]:
-    """Oldest first."""
-    numbered = (
-        (re.search(r"\.log\.([0-9]+)(\.gz)?$", path.name), path) for path in store.DECISIONS.glob(f"{name}.log.*")
-    )
-    for _number, path in sorted(((int(found[1]), path) for found, path in numbered if found), reverse=True):
-        try:
-            if path.stat().st_mtime >= since:
-                with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                    yield from _parsed(file)
-        except (FileNotFoundError, EOFError):
-            # It is being rotated at this moment.
-            continue
-
-
-class Tail:
-    """Each read gives what was added since the last, across a rotation too."""
-
-    def __init__(self, name: str) -> None:
-        self._path, self._rest = _current(name), b""
-        self._descriptor: int | None = None
-
-    def read(self) -> list[Decision]:
-        found = self._drain()
-        try:
-            newest = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW)
-        except FileNotFoundError:
-            return found
-        if self._descriptor is not None and os.path.sameopenfile(self._descriptor, newest):
-            os.close(newest)
-            return found
-        found += self._drain()
-        self.close()
-        self._descriptor = newest
-        return found + self._drain()
-
-    def _drain(self) -> list[Decision]:
-        found: list[Decision] = []
-        while self._descriptor is not None and (data := os.read(self._descriptor, 1 << 20)):
-            *lines, self._rest = (self._rest + data).split(b"\n")
-            found += _parsed(lines)
-        return found
-
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor, self._rest = None, b""
+def firewall_line(refusal: Decision) -> bytes:
+    said = {"decision": refusal.reason, "method": quote(refusal.action), "target": quote(refusal.target, ":[]")}
+    return lines.write({"time": lines.timestamp(refusal.time), **said, "status": "0", "by": refusal.by})
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
-"""The gate's two services: Squid, and the rotation of its logs."""
+"""The gate's two services: Squid, and the keeper of its logs."""
 
 from __future__ import annotations
 
-from .._base import system
+from collections.abc import Mapping
+
+from .._base import roots, system
+from .._base.changes import Run
 from .._base.files import Entry
+from .._model.host import GateSettings
 from .._systems.services.spec import HEADER, Service
 from . import squid, store
 
-_ROTATION_CONFIG = store.CONFIG / "logrotate.conf"
-# FreeBSD has newsyslog for this, which runs a program where logrotate takes a script.
-_NEWSYSLOG = system.NAME == "freebsd"
-_REOPEN = store.CONFIG / "reopen-logs"
+LOG_KEEPER = "keyless-gate-logs"
+PROGRAMS = roots.PROGRAMS / "gate"
+_KEEPER = PROGRAMS / "keep-logs"
+_OF_THE_FIRST_RELEASE = (store.CONFIG / "logrotate.conf", store.CONFIG / "reopen-logs", store.LOGS / ".logrotate-state")
 # Squid reads the name servers only when it loads. A Mac has none until its network is up, which launchd
 # does not wait for, and others on each network. The shell becomes Squid, so $$ names it.
 _FOLLOW_NAME_SERVERS = """\
@@ -30,36 +34,25 @@ def gate() -> Service:
     return Service("keyless-gate", [*wrapper, *squid.command(), "-N"], store.ACCOUNT, "The sandboxes' gate (Squid)")
 
 
-def rotation() -> Service:
-    """Not the system's daily run: that needs an init system, and an agent can fill a log in less than a day."""
-    logrotate = ["logrotate", "--state", str(store.LOGS / ".logrotate-state"), str(_ROTATION_CONFIG)]
-    if _NEWSYSLOG:
-        logrotate = ["newsyslog", "-r", "-f", str(_ROTATION_CONFIG)]
-    command = ["/bin/sh", "-c", "trap 'kill $!; exit 0' TERM; while :; do \"$@\"; sleep 60 & wait; done", "sh"]
-    return Service("keyless-gate-logs", command + logrotate, store.ACCOUNT, "Rotation of the gate's logs")
+def log_keeper(settings: GateSettings) -> Service:
+    logs = [str(store.DECISIONS), str(store.LOGS / "squid.log")]
+    outside_jails = ["-j", "none"] if system.NAME == "freebsd" else []
+    reopen = ["pkill", "-USR1", *outside_jails, "-u", store.ACCOUNT, "-x", "squid"]
+    command = [str(_KEEPER), *logs, str(settings.log_megabytes << 20), str(settings.logs_kept), *reopen]
+    watched = [_KEEPER, *sorted(PROGRAMS.glob("journal/*.py"))]
+    return Service(LOG_KEEPER, command, store.ACCOUNT, "Keeps the gate's logs", watch=watched)
 
 
-def rotation_helpers() -> list[Entry]:
-    script = f"#!/bin/sh\n{HEADER}pkill -USR1 -j none -u {store.ACCOUNT} -x squid || true\n"
-    return [Entry(_REOPEN, script, 0o755)] if _NEWSYSLOG else []
+def install_log_keeper(sources: Mapping[str, str], python: str, run: Run) -> None:
+    """Apart from the `keyless` command's copy, since the gate's role runs first, and also alone."""
+    program = f"""#!{python} -ISB
+{HEADER}import sys
 
+sys.path.insert(0, "{PROGRAMS}")
+from journal.keeper import main
 
-def rotation_config(megabytes: int, keep: int) -> Entry:
-    if _NEWSYSLOG:
-        logs = (f"{store.LOGS}/squid.log", f"{store.DECISIONS}/*.log")
-        lines = (f"{log} 640 {keep} {megabytes * 1024} * BGRZp {_REOPEN}\n" for log in logs)
-        return Entry(_ROTATION_CONFIG, HEADER + "".join(lines))
-    text = f"""{HEADER}{store.LOGS}/squid.log {store.DECISIONS}/*.log {{
-    size {megabytes}M
-    rotate {keep}
-    compress
-    delaycompress
-    missingok
-    nocreate
-    sharedscripts
-    postrotate
-        pkill -USR1 -u {store.ACCOUNT} -x squid || true
-    endscript
-}}
+main(sys.argv[1:])
 """
-    return Entry(_ROTATION_CONFIG, text)
+    code = (Entry(PROGRAMS / "journal" / name, text, secret=True) for name, text in sources.items())
+    run.write([*code, Entry(_KEEPER, program, 0o755)], "install the keeper of the gate's logs")
+    run.remove(*_OF_THE_FIRST_RELEASE)

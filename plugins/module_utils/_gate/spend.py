@@ -15,7 +15,9 @@ class Unreachable(KeylessError):
     """Asking for another key would fail in the same way."""
 
 
-def ask(upstream: Upstream, key: str, path: str, body: Mapping[str, Any] | None = None) -> http.Reply:
+def ask(
+    upstream: Upstream, key: str, path: str, body: Mapping[str, Any] | None = None, most_bytes: int = 1 << 20
+) -> http.Reply:
     """Always with GET."""
     try:
         return http.request(
@@ -27,7 +29,7 @@ def ask(upstream: Upstream, key: str, path: str, body: Mapping[str, Any] | None 
             authorization=f"Bearer {key}",
             tls=ssl.create_default_context(cadata=upstream.certificate or None) if upstream.tls else None,
             certificate_name=upstream.certificate_name,
-            most_bytes=1 << 20,
+            most_bytes=most_bytes,
         )
     except (http.NoAnswer, ssl.SSLError) as error:
         raise Unreachable(f"The proxy at {upstream.address}:{upstream.port} does not answer: {error}") from error

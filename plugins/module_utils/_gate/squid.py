@@ -34,9 +34,7 @@ class Connection:
 
 
 def install(changes: Run) -> None:
-    software.install(
-        changes, packages=["squid-openssl|squid", "logrotate", "iproute2", "procps"], formulae=["squid", "logrotate"]
-    )
+    software.install(changes, packages=["squid-openssl|squid", "python3", "iproute2", "procps"], formulae=["squid"])
 
 
 def is_installed() -> bool:

@@ -20,6 +20,8 @@ STATE = roots.STATE / "gate"
 LOGS = roots.LOGS / "gate"
 KEYS = STATE / "keys"
 DECISIONS = LOGS / "sandboxes"
+# On a jail host. Root writes there, so it is not in the gate's own directory.
+FIREWALL_LOGS = roots.LOGS / "firewall"
 # For shell completion, which runs without root.
 NAMES = roots.CONFIG / "sandbox-names"
 _ROSTER = STATE / "roster.json"

@@ -12,7 +12,6 @@ from .launch import Launch, Settings
 
 if TYPE_CHECKING:
     from .._base.changes import Run
-    from .._gate.decisions import Decision
     from .._model.host import Host
     from .checks import Boundary
     from .plan import Fit, Plan, Presence
@@ -183,11 +182,8 @@ class Backend(Protocol):
 
     def grants(self, name: str) -> list[Grant]: ...
 
-    def firewall_log(self) -> Callable[[str], list[Decision]]:
-        """What its firewall has refused, for a sandbox's name."""
-
-    def following_firewall(self, name: str) -> AbstractContextManager[Callable[[], list[Decision]]]:
-        """Each call gives the refusals since the last, without waiting."""
+    def gap_in_the_log(self) -> str:
+        """What is not being recorded that should be, if anything."""
 
     def halt(self, name: str) -> None:
         """End every process, without waiting for a playbook or another verb."""

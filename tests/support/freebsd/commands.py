@@ -13,7 +13,7 @@ PROGRAMS = {
     "daemon": system.daemon,
     "rm": system.rm,
     "freebsd-version": system.freebsd_version,
-    **dict.fromkeys(("sockstat", "chflags", "newsyslog", "pkill", "tmux"), system.nothing),
+    **dict.fromkeys(("sockstat", "chflags", "pkill", "tmux"), system.nothing),
 }
 
 

@@ -21,7 +21,6 @@ TOOLS = Path("/Library/Developer/CommandLineTools/usr/bin")
 PYTHON, FRAMEWORK = "python ==3.9.6", TOOLS.parents[1] / "Library/Frameworks/Python3.framework"
 PACKAGES = {
     "/usr/sbin/squid": "squid-openssl",
-    "/usr/sbin/logrotate": "logrotate",
     "/usr/lib/postgresql": "postgresql",
     "/usr/bin/python3": "python3",
     "/usr/bin/socat": "socat",
@@ -32,7 +31,7 @@ PACKAGES = {
     "/usr/bin/lsof": "lsof",
 }
 NOT_ON_A_MAC = "useradd userdel groupadd groupdel apt-get dpkg-query systemctl supervisord ss ip bwrap setpriv node"
-FROM_HOMEBREW = "squid logrotate socat tmux"
+FROM_HOMEBREW = "squid socat tmux"
 
 
 def run(*words, **options):

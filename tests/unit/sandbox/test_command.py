@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.keyless.sandbox.plugins.action._host import library
-from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import installation as on_jail_hosts
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.commands import lasting_python
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli import grammar
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import installation
@@ -117,9 +117,7 @@ def test_a_jail_hosts_python_survives_a_minor_version(top, versioned):
     (top / versioned).touch()
     for link in ("python3", "python"):
         (top / link).symlink_to(versioned)
-    assert {on_jail_hosts.python(str(top / name)) for name in (versioned, "python3", "python")} == {
-        str(top / "python3")
-    }
+    assert {lasting_python(str(top / name)) for name in (versioned, "python3", "python")} == {str(top / "python3")}
 
 
 def test_the_installed_command_tells_the_collections_version():

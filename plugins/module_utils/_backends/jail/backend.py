@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..._base import files
@@ -16,7 +14,6 @@ from . import launcher, links, memory, store
 
 if TYPE_CHECKING:
     from ..._base.changes import Run
-    from ..._gate.decisions import Decision
     from ..._model.host import Host
     from ..._sandbox.checks import Boundary
     from ..._sandbox.work import Work
@@ -89,17 +86,10 @@ class Jails:
             *(Grant(path, False, "programs on the host obey these files") for path in launch.guarded),
         ]
 
-    def firewall_log(self) -> Callable[[str], list[Decision]]:
-        from . import pflog
+    def gap_in_the_log(self) -> str:
+        from . import recorder
 
-        return functools.partial(pflog.refusals, pflog.stored_lines())
-
-    @contextlib.contextmanager
-    def following_firewall(self, name: str) -> Iterator[Callable[[], list[Decision]]]:
-        from . import pflog
-
-        with pflog.live_lines() as read:
-            yield lambda: pflog.refusals(read(), name)
+        return recorder.gap()
 
     def halt(self, name: str) -> None:
         from ..._systems.bastille import lifecycle

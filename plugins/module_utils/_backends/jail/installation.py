@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..._base import files, roots
 from ..._base.changes import Run
+from ..._base.commands import lasting_python
 from ..._base.files import Entry
+from ..._gate.store import FIREWALL_LOGS
 from ..._sandbox import installation
 from ..._systems.bastille.config import Config
 from ..._systems.services import lifecycle
@@ -44,17 +43,14 @@ run_rc_command "$1"
 _WATCHDOG = Service(
     "keyless-watchdog", [str(KEEPER), "watch"], description="Stops unconfined jails", watch=[KEEPER, installation.STAMP]
 )
-
-
-def python(executable: str) -> str:
-    """Not python3.11, which goes when the packages move on to the next version."""
-    lasting = re.sub(r"/python3\.[0-9]+t?$", "/python3", os.path.realpath(executable))
-    return lasting if os.path.exists(lasting) else os.path.realpath(executable)
+_RECORDER = Service(
+    "keyless-firewall-log", [str(KEEPER), "record"], description="Logs what pf refuses each jail", watch=_WATCHDOG.watch
+)
 
 
 def install(library: Mapping[str, str], template: Mapping[str, str], config: Config, run: Run) -> None:
-    is_new = installation.install(library, python(sys.executable), run)
-    keeper = installation.program(KEEPER, python(sys.executable), "_backends.jail.keeper")
+    is_new = installation.install(library, lasting_python(), run)
+    keeper = installation.program(KEEPER, lasting_python(), "_backends.jail.keeper")
     outdated = files.outdated(
         [*(Entry(config.templates / TEMPLATE / name, text) for name, text in template.items()), keeper, _BOOT_SCRIPT]
     )
@@ -62,8 +58,10 @@ def install(library: Mapping[str, str], template: Mapping[str, str], config: Con
         files.write_all(outdated)
     if (is_new or keeper in outdated or lifecycle.needs_restart(_WATCHDOG)) and run.does("start the watchdog"):
         lifecycle.restart(_WATCHDOG)
+    lifecycle.ensure(run, _RECORDER)
 
 
 def uninstall(config: Config, run: Run) -> None:
     lifecycle.remove(run, _WATCHDOG)
-    run.remove(KEEPER.parent, _BOOT_SCRIPT.path, config.templates / TEMPLATE)
+    lifecycle.remove(run, _RECORDER)
+    run.remove(FIREWALL_LOGS, KEEPER.parent, _BOOT_SCRIPT.path, config.templates / TEMPLATE)

@@ -122,8 +122,12 @@ def main(words: Sequence[str]) -> int:
             check(words[1])
         elif list(words) in (["boot"], ["watch"]):
             (boot if words[0] == "boot" else watch)()
+        elif list(words) == ["record"]:
+            from .recorder import record
+
+            record(_say)
         else:
-            raise KeylessError("usage: keeper check NAME | boot | watch")
+            raise KeylessError("usage: keeper check NAME | boot | watch | record")
     except (KeylessError, OSError) as error:
         _say(f"keyless: {error}")
         return 1

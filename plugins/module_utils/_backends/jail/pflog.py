@@ -6,12 +6,12 @@ import contextlib
 import functools
 import os
 import re
+import select
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..._base.commands import find_program, run, wait_until
-from ..._base.errors import KeylessError
 from ..._gate import decisions
 from ..._gate.decisions import Decision
 from ..._model.egress import authority
@@ -19,7 +19,6 @@ from ..._systems.freebsd import rcconf
 from . import links
 from .links import Link
 
-_TCPDUMP = ["tcpdump", "-n", "-e", "-q", "-tt"]
 _PID_FILE = Path("/var/run/pflogd.pid")
 _LINE = re.compile(
     r"(?P<time>[0-9]+\.[0-9]+) rule .*?: block (?P<way>in|out) on (?P<interface>\S+): (?:IP6? )?"
@@ -67,38 +66,35 @@ def refusals(lines: Sequence[str], name: str) -> list[Decision]:
     return [found for line, found in parsed if found and not is_anothers_probe(line, found)]
 
 
-def stored_lines() -> list[str]:
-    """Since newsyslog last rotated the file."""
+def stored_lines() -> Iterator[list[str]]:
+    """What pflogd has written since newsyslog last rotated its file."""
     path = Path(rcconf.read("pflog_logfile")["pflog_logfile"] or "/var/log/pflog")
-    if not path.exists() or not find_program("tcpdump"):
-        raise KeylessError("pf's refusals are not being recorded. Run `service pflog start`.")
-    # pflogd writes once a minute, and on this signal.
-    before = path.stat().st_size
-    if run(["pkill", "-ALRM", "-F", str(_PID_FILE)], check=False).returncode == 0:
-        wait_until(lambda: path.stat().st_size != before, 0.7)
-    # It fails on a last packet that is half written, after it has printed the others.
-    return run([*_TCPDUMP, "-r", str(path)], check=False).stdout.splitlines()
+    if path.exists():
+        # pflogd writes once a minute, and on this signal.
+        before = path.stat().st_size
+        if run(["pkill", "-ALRM", "-F", str(_PID_FILE)], check=False).returncode == 0:
+            wait_until(lambda: path.stat().st_size != before, 0.7)
+        with decoded("-r", str(path)) as batches:
+            yield from batches
 
 
 @contextlib.contextmanager
-def live_lines() -> Iterator[Callable[[], list[str]]]:
-    """Each call gives the lines since the last, without waiting."""
-    command = [find_program("tcpdump") or "tcpdump", *_TCPDUMP[1:], "-l", "-i", "pflog0"]
+def decoded(*source: str) -> Iterator[Iterator[list[str]]]:
+    """tcpdump's lines, until it ends. A batch is empty after a second without any."""
+    command = [find_program("tcpdump") or "tcpdump", "-n", "-e", "-q", "-tt", "-l", *source]
+
+    def batches(output: int) -> Iterator[list[str]]:
+        rest = data = b""
+        while not (is_ready := select.select([output], [], [], 1)[0]) or (data := os.read(output, 1 << 20)):
+            *lines, rest = (rest + data if is_ready else rest).split(b"\n")
+            yield [line.decode("latin-1") for line in lines]
+
     reader, writer = os.pipe()
-    os.set_blocking(reader, False)
-    rest = b""
-
-    def read() -> list[str]:
-        nonlocal rest
-        with contextlib.suppress(BlockingIOError):
-            rest += os.read(reader, 1 << 20)
-        *lines, rest = rest.split(b"\n")
-        return [line.decode("latin-1") for line in lines]
-
-    with open(reader, "rb"), open(writer, "wb") as output:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
+    with open(reader, "rb"):
+        with open(writer, "wb") as output:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
         try:
-            yield read
+            yield batches(reader)
         finally:
             process.kill()
             process.wait()

@@ -5,9 +5,6 @@ What `keyless run` does not need is imported late.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from ..._base.commands import run
@@ -17,7 +14,6 @@ from ..._sandbox.launch import names_in
 from . import sessions, store
 
 if TYPE_CHECKING:
-    from ..._gate.decisions import Decision
     from ..._sandbox.work import Work
 
 
@@ -50,12 +46,8 @@ class Workstation:
     def with_files(self) -> list[str]:
         return names_in(store.WORK)
 
-    def firewall_log(self) -> Callable[[str], list[Decision]]:
-        """Its sandboxes have no route to refuse."""
-        return lambda _name: []
-
-    def following_firewall(self, name: str) -> AbstractContextManager[Callable[[], list[Decision]]]:
-        return contextlib.nullcontext(list)
+    def gap_in_the_log(self) -> str:
+        return ""
 
     def halt(self, name: str) -> None:
         sessions.end(name)

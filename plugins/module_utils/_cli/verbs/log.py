@@ -1,46 +1,70 @@
 """`keyless log`: the gate's and the firewall's decisions, in one stream."""
 
+from __future__ import annotations
+
 import argparse
 import contextlib
+import heapq
+import re
 import sys
 import time
+from collections.abc import Iterable
+from typing import Any
 
 from ..._backends.choice import for_this_host
-from ..._base.display import printable
-from ..._gate.decisions import Decision, Tail, rotated
-from ..decisions import as_json, firewall_log, without_probes
-from ..output import say, say_json, timestamp
-from ..verb import NAME, Verb, flag
+from ..._base.errors import KeylessError
+from ..._gate import decisions, queries, spend, store, wanted
+from ..._gate.charges import Charges
+from ..._gate.journal.reading import Reading
+from ..decisions import as_json, as_text
+from ..output import remark, say, say_json
+from ..verb import NAME, Verb, argument, flag
 
 _POLL_SECONDS = 0.3
-
-
-def as_text(decision: Decision) -> str:
-    verdict = "allowed" if decision.allowed else "DENIED"
-    details = [*([] if decision.allowed else [decision.reason]), *([str(decision.status)] if decision.status else [])]
-    request = printable(f"{decision.action} {decision.target}")
-    return f"{timestamp(decision.time)}  {decision.by:<8}  {verdict:<7}  {request}  {' '.join(details)}".rstrip()
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def log(options: argparse.Namespace) -> int:
     backend, name = for_this_host(), options.name
     backend.settings.find(name)
+    since = 0 if options.since is None else time.time() - options.since
+    charges = Charges(lambda path: _ask_the_proxy(name, path), remark)
 
-    def show(found: list[Decision]) -> None:
-        found = found if options.probes or not found else without_probes(name, found)
-        for each in sorted(found, key=lambda each: each.time):
-            if not (options.denied and each.allowed):
-                say_json(as_json(each), indent=None) if options.json else say(as_text(each))
+    def show(sources: Iterable[Iterable[bytes]]) -> None:
+        found = heapq.merge(*map(decisions.parsed, sources), key=lambda each: each.time)
+        for each in queries.without_probes(found, [] if options.probes else decisions.probe_runs(name)):
+            if each.time >= since and not (options.denied and each.allowed):
+                charge = charges.of(each)
+                say_json(as_json(each, charge), indent=None) if options.json else say(as_text(each, charge))
         sys.stdout.flush()
 
-    following = backend.following_firewall(name) if options.follow else contextlib.nullcontext(list)
-    with contextlib.closing(Tail(name)) as tail, following as live:
-        stored = firewall_log(backend)(name)
-        show([*rotated(name), *tail.read(), *stored])
+    if gap := backend.gap_in_the_log():
+        remark(gap)
+    with contextlib.ExitStack() as stack:
+        readings = [stack.enter_context(Reading(each, since)) for each in queries.logs_of(name)]
+        show(each.lines() for each in readings)
         while options.follow:
             time.sleep(_POLL_SECONDS)
-            show([*tail.read(), *(each for each in live() if each not in stored)])
+            show(each.new_lines() for each in readings)
     return 0
+
+
+def _ask_the_proxy(name: str, path: str) -> dict[str, Any]:
+    # What is known so far need not wait for the answer.
+    sys.stdout.flush()
+    upstream, key = wanted.load().upstream, store.load_key(name)
+    if upstream is None or key is None:
+        raise KeylessError(f"{name} has no key at a proxy any more.")
+    reply = spend.ask(upstream, key, path, most_bytes=32 << 20)
+    if reply.status != 200:
+        raise KeylessError(f"The proxy does not give its records to the key of {name} (HTTP {reply.status}).")
+    return reply.json() or {}
+
+
+def _seconds(text: str) -> int:
+    if found := re.fullmatch("([0-9]{1,9})([smhd])", text):
+        return int(found[1]) * _UNITS[found[2]]
+    raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 10m, 2h or 1d")
 
 
 VERB = Verb(
@@ -50,8 +74,9 @@ VERB = Verb(
         NAME,
         flag("--denied", "only refusals"),
         flag("--follow", "go on showing new ones", "-f"),
+        argument("--since", metavar="TIME", type=_seconds, help="only those of the last TIME, such as 10m or 2d"),
         flag("--probes", "also those that `keyless verify` caused"),
         flag("--json", "print one JSON object a line"),
     ],
-    ["alpha", "alpha --denied --follow"],
+    ["alpha", "alpha --since 2h", "alpha --denied --follow"],
 )

@@ -2,14 +2,13 @@
 
 import argparse
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._backends.choice import for_this_host
 from ..._base import display
 from ..._base.errors import KeylessError
-from ..._gate import brake, spend, store, wanted
-from ..._gate.decisions import Decision
+from ..._gate import brake, queries, spend, store, wanted
 from ..._gate.wanted import Wanted
 from ..._sandbox import resets
 from ..._sandbox.backend import Backend, Usage
@@ -24,9 +23,10 @@ _REFUSALS_SHOWN = 5
 def status(options: argparse.Namespace) -> int:
     backend, gate = for_this_host(), wanted.load()
     names = [options.name] if options.name else [each.name for each in backend.settings.every()]
-    firewall = decisions.firewall_log(backend)
+    if gap := backend.gap_in_the_log():
+        remark(gap)
     kept = [name for name in backend.with_files() if options.name in (None, name) and not backend.settings.load(name)]
-    rows = {name: _row(backend, gate, name, firewall(name)) for name in names if name not in kept}
+    rows = {name: _row(backend, gate, name) for name in names if name not in kept}
     problems = _add_spend(rows, gate)
     rows.update({name: _kept_row(name, backend.usage(name)) for name in kept})
     if options.json:
@@ -51,11 +51,11 @@ def _state(name: str, declared: str, usage: Usage, lives_on: bool) -> tuple[str,
     return "down", f"{cause}. Run site.yml."
 
 
-def _row(backend: Backend, gate: Wanted, name: str, firewall: Sequence[Decision]) -> dict[str, Any]:
+def _row(backend: Backend, gate: Wanted, name: str) -> dict[str, Any]:
     sandbox, usage = backend.settings.find(name).sandbox, backend.usage(name)
     state, note = _state(name, sandbox.state, usage, backend.lives_on)
     limits, budget = sandbox.limits, gate.sandbox(name).budget
-    refusals = [each for each in decisions.recent(name, time.time() - _DAY, firewall) if not each.allowed]
+    refusals = queries.refusals(name, time.time() - _DAY, _REFUSALS_SHOWN)
     kill_note, kill = usage.memory_kill or ("", None)
     return {
         "state": state,
@@ -65,8 +65,8 @@ def _row(backend: Backend, gate: Wanted, name: str, firewall: Sequence[Decision]
         "memory": {"used": usage.memory, "limit": limits.memory},
         "last_memory_kill": kill,
         "spend": {"used": None, "limit": budget.usd, "per": budget.per},
-        "refusals": len(refusals),
-        "last_refusals": [decisions.as_json(each) for each in refusals[-_REFUSALS_SHOWN:]],
+        "refusals": refusals.total,
+        "last_refusals": [decisions.as_json(each) for each in refusals.last],
     }
 
 

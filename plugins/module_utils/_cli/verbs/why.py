@@ -12,13 +12,12 @@ from collections.abc import Sequence
 from ..._backends.choice import for_this_host
 from ..._base.display import printable
 from ..._base.errors import KeylessError
-from ..._gate import brake, wanted
+from ..._gate import brake, queries, wanted
 from ..._gate.wanted import Wanted
 from ..._model import egress
 from ..._model.sandbox import Workspace
 from ..._sandbox import explain, sources
 from ..._sandbox.backend import Grant
-from .. import decisions
 from ..output import say, say_json
 from ..verb import JSON, NAME, Verb, argument, flag
 
@@ -35,7 +34,7 @@ def why(options: argparse.Namespace) -> int:
         gate, asked = wanted.load(), explain.parse_destination(target)
         target = egress.authority(*asked)
         answer = explain.host(asked, gate, sandbox, _resolver(gate))
-        if answer.allowed and gate.settings.dns_servers and _led_to_a_private_address(name, asked.host):
+        if answer.allowed and gate.settings.dns_servers and queries.led_to_a_private_address(name, asked.host):
             reason = "It is listed, but when last tried it led to a private address, which `egress` must list too."
             answer = explain.Answer(False, reason, answer.rule)
     if answer.allowed and (brake.is_on(name) or sandbox.state != "present"):
@@ -63,12 +62,6 @@ def _about_a_path(path: str, write: bool, grants: Sequence[Grant], workspace: Wo
     if workspace.src and workspace.src.startswith("/"):
         workspace = dataclasses.replace(workspace, src=os.path.realpath(workspace.src))
     return explain.path(path, write, grants, workspace, sources.refusal_to_mount(path))
-
-
-def _led_to_a_private_address(name: str, destination: str) -> bool:
-    tries = (each for each in reversed(decisions.recent(name, 0)) if each.target.rpartition(":")[0] == destination)
-    reasons = (each.reason for each in tries if each.reason in ("allowed", "internal_address"))
-    return next(reasons, "") == "internal_address"
 
 
 def _resolver(gate: Wanted) -> explain.Resolver:
