@@ -32,6 +32,7 @@ _boolean = values.unquoted(values.boolean, "write true or false.")
 _port = values.unquoted(
     values.count(1024, 65535), "write a whole number from 1024 to 65535. The proxy does not run as root."
 )
+_context = values.unquoted(values.count(1024, 10**8), "write a whole number of tokens, 1024 or more, such as 65536.")
 
 
 def read_proxy(variables: Mapping[str, Any]) -> Settings:
@@ -109,7 +110,7 @@ def _read_model(name: str, entry: Field) -> Model:
         )
     if provider == "openai_compatible" and entry["api_base"].is_empty:
         entry["api_base"].complain("it is missing. Give the server's URL, such as http://127.0.0.1:8000/v1.")
-    for unused in ("api_key", "keep_key", "api_base") if provider == "echo" else ():
+    for unused in ("api_key", "keep_key", "api_base", "context") if provider == "echo" else ():
         if not entry[unused].is_empty:
             entry[unused].complain("echo calls no provider. Remove it.")
     price = _read_price(entry["price"])
@@ -125,6 +126,7 @@ def _read_model(name: str, entry: Field) -> Model:
         price=price,
         free=free or price == Price(),
         keep_key=keep_key,
+        context=entry["context"].read(_context),
     )
 
 

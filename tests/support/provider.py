@@ -11,6 +11,8 @@ It appends each request to FILE as a line of JSON, and reports 1000 input and 10
     [silent N]       send nothing, not even headers, for N seconds
     [cached N]       report N of the input tokens as read from the provider's cache
     [run COMMAND]    call the client's shell tool, then answer "Tool said: " and its result (Anthropic format)
+
+A request that holds `[story TOKENS IMAGE]` anywhere is judged and answered by tests.support.vendors.
 """
 
 import argparse
@@ -22,6 +24,8 @@ import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from tests.support import vendors
 
 ANSWER = "The stand-in model answers."
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
@@ -211,8 +215,11 @@ FIXED_REPLIES = {
     "/v1/messages/count_tokens": {"input_tokens": INPUT_TOKENS},
     "/v1/responses/input_tokens": {"input_tokens": INPUT_TOKENS},
     ":countTokens": {"totalTokens": INPUT_TOKENS},
-    "/api/show": {"template": "{{ .Tools }}", "capabilities": ["completion", "tools"], "model_info": {}},
 }
+
+
+def is_stream(route, body):
+    return route == ":streamGenerateContent" or body.get("stream", route == "/api/chat")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -222,12 +229,19 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        # LiteLLM lists the models by itself from time to time, which would disturb tests that count calls.
-        if self.path != "/v1/models":
-            self.server.record({"path": self.path, "headers": headers, "body": body})
         path = self.path.partition("?")[0]
         route = path[path.rfind(":") :] if ":" in path else path
-        if route in FIXED_REPLIES:
+        request = {"path": self.path, "headers": headers, "body": body}
+        if route in MODELS and vendors.is_story(body):
+            self.send_story(route, request)
+            return
+        # LiteLLM lists the models by itself from time to time, which would disturb tests that count calls.
+        if self.path != "/v1/models":
+            self.server.record(request)
+        if route == "/api/show":
+            able = vendors.rules.capabilities(body.get("model") or body["name"])
+            self.send_whole(200, json.dumps({"template": "{{ .Tools }}", "capabilities": able, "model_info": {}}))
+        elif route in FIXED_REPLIES:
             self.send_whole(200, json.dumps(FIXED_REPLIES[route]))
         elif route in MODELS and self.command == "POST":
             self.send_answer(route, Turn(body))
@@ -238,8 +252,19 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_answer(self, route, turn):
         time.sleep(float(directive("silent", turn.prompt) or 0))
-        stream = route == ":streamGenerateContent" or turn.body.get("stream", route == "/api/chat")
-        pieces = MODELS[route](turn, stream)
+        stream = is_stream(route, turn.body)
+        self.send_pieces(route, MODELS[route](turn, stream), stream)
+
+    def send_story(self, route, request):
+        name, stream = MODELS[route].__name__, is_stream(route, request["body"])
+        verdict, pieces = vendors.tell(name, request["body"], stream)
+        self.server.record(request | verdict)
+        if pieces is None:
+            self.send_whole(400, vendors.refusal(name, verdict["refused"]))
+        else:
+            self.send_pieces(route, pieces, stream)
+
+    def send_pieces(self, route, pieces, stream):
         if not stream:
             self.send_whole(200, "".join(pieces))
             return

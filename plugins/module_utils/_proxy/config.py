@@ -44,7 +44,7 @@ def litellm_config(models: Sequence[Model], shared: bool = False) -> str:
     config = {
         "model_list": [_deployment(model) for model in models],
         "litellm_settings": {
-            "callbacks": ["keyless_guard.guard"],
+            "callbacks": ["keyless_guard.guard", "keyless_formats.formats"],
             "custom_provider_map": [{"provider": "keyless_echo", "custom_handler": "keyless_echo.echo"}],
             # An agent sends its own vendor's parameters, whichever model answers.
             "drop_params": True,
@@ -99,6 +99,8 @@ def _deployment(model: Model) -> dict[str, Any]:
         parameters["api_key"] = f"os.environ/{key_variable(model)}"
     elif model.provider == "openai_compatible":
         parameters["api_key"] = "none"  # OpenAI's client refuses to run without one.
+    if model.provider == "ollama":
+        parameters["num_ctx"] = model.window
     price = Price() if model.free else model.price
     if price:
         parameters.update(input_cost_per_token=price.input / 1e6, output_cost_per_token=price.output / 1e6)

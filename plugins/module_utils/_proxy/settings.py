@@ -6,6 +6,15 @@ from typing import Any, Optional
 
 from .._base import records
 
+# Ollama's is what its makers advise for agents. The others are the least that a vendor's present models take.
+_USUAL_CONTEXT = {
+    "anthropic": 200_000,
+    "openai": 272_000,
+    "gemini": 1_048_576,
+    "ollama": 65_536,
+    "openai_compatible": 128_000,
+}
+
 
 @dataclass(frozen=True)
 class Price:
@@ -25,6 +34,12 @@ class Model:
     price: Optional[Price] = None
     free: bool = False
     keep_key: bool = False
+    #: In tokens, as declared.
+    context: Optional[int] = None
+
+    @property
+    def window(self) -> Optional[int]:
+        return self.context or _USUAL_CONTEXT.get(self.provider)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ argument_specs:
           - The list of models. Each has a C(name), which sandboxes list, and a C(provider), which is V(anthropic),
             V(openai), V(gemini), V(ollama), V(openai_compatible) or V(echo).
           - The other fields are C(model) (the provider's name for it, by default C(name)), C(api_key), C(api_base),
-            C(price) (C(input) and C(output), in USD per million tokens), C(free) and C(keep_key).
+            C(price) (C(input) and C(output), in USD per million tokens), C(free), C(keep_key) and C(context).
+          - C(context) is how many tokens the model takes. Agents compact their history to stay within it, and Ollama
+            loads the model with it. For Ollama, the default is V(65536).
           - With C(keep_key), an empty C(api_key) means the key that an earlier run stored on the host.
       keyless_proxy_listen:
         type: str

@@ -28,6 +28,21 @@ def test_a_price_is_a_number_per_token(price):
     assert entry["litellm_params"]["output_cost_per_token"] == 0
 
 
+@pytest.mark.parametrize(("given", "tokens"), [({}, 65536), ({"context": 8192}, 8192), ({"context": "32768"}, 32768)])
+def test_ollama_is_told_the_context(given, tokens):
+    ollama, other = model_list(
+        {"name": "m", "provider": "ollama", **given}, {"name": "n", "provider": "openai", "api_key": "k", **given}
+    )
+    assert (ollama["litellm_params"]["num_ctx"], "num_ctx" in other["litellm_params"]) == (tokens, False)
+
+
+@pytest.mark.parametrize("context", [0, 64, -1, "64k", 1.5, True, [8192]])
+def test_a_context_that_is_no_number_of_tokens_is_refused(context):
+    (problem,) = read_proxy({"keyless_proxy_models": {"name": "m", "provider": "ollama", "context": context}}).problems
+    assert "context" in problem
+    assert "whole number of tokens" in problem
+
+
 def test_no_models_is_an_empty_list():
     assert model_list() == []
 
