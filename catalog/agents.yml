@@ -2,6 +2,8 @@
 # `sandbox_agents` in the inventory adds more, or replaces one. docs/reference/agents.md describes the format.
 # Each agent's own sandbox and permission prompts are off: the boundary is outside, and sandboxes do not nest.
 claude-code:
+  vendor: anthropic
+  min_context: 32000
   checks: {claude: [--version]}
   env:
     ANTHROPIC_BASE_URL: $model_url
@@ -10,6 +12,9 @@ claude-code:
     ANTHROPIC_DEFAULT_OPUS_MODEL: $opus
     ANTHROPIC_DEFAULT_SONNET_MODEL: $sonnet
     ANTHROPIC_DEFAULT_HAIKU_MODEL: $haiku
+    # It takes a model that it does not know to have a million tokens.
+    CLAUDE_CODE_MAX_CONTEXT_TOKENS: $model_context
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: $model_output
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     DISABLE_AUTOUPDATER: "1"
   files:
@@ -39,6 +44,20 @@ claude-code:
       claude: [$npm/@anthropic-ai/claude-code-darwin-$arch/claude, --settings, $config/claude-settings.json]
 
 gemini-cli:
+  vendor: gemini
+  min_context: 32000
+  # It calls these to compact, to mend an edit or to run a subagent, and puts them in the place of older names.
+  # No setting stops all of that. The last four are for the older releases that FreeBSD may package.
+  fixed_models:
+    gemini-3.8-flash: [gemini-3.5-flash, gemini-3-flash, flash]
+    gemini-3-flash-preview: [flash]
+    gemini-3.5-flash-lite: [gemini-3.1-flash-lite, flash-lite, flash]
+    gemini-3.1-pro-preview: [gemini-3-pro-preview, pro]
+    gemini-3.1-pro-preview-customtools: [gemini-3.1-pro-preview, gemini-3-pro-preview, pro]
+    gemini-3-pro-preview: [pro]
+    gemini-3.1-flash-lite: [flash-lite, flash]
+    gemini-2.5-flash: [flash]
+    gemini-2.5-flash-lite: [flash-lite, flash]
   checks: {gemini: [--version]}
   env:
     GOOGLE_GEMINI_BASE_URL: $model_url
@@ -53,6 +72,7 @@ gemini-cli:
         folderTrust: {enabled: false}
       general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}
       privacy: {usageStatisticsEnabled: false}
+      model: {compressionThreshold: $model_context_share}
   linux: &gemini
     npm: gemini-cli
     commands:
@@ -64,6 +84,8 @@ gemini-cli:
   macos: *gemini
 
 codex:
+  vendor: openai
+  min_context: 16000
   checks: {codex: [--version]}
   env:
     KEYLESS_PLACEHOLDER: $placeholder
@@ -83,6 +105,7 @@ codex:
         - $node/node
         - $npm/.bin/codex
         - --config=model="$model"
+        - --config=model_context_window=$model_context
         - --config=model_provider="gate"
         - --config=model_providers.gate={name="gate",base_url="$model_url/v1",wire_api="responses",env_key="KEYLESS_PLACEHOLDER"}
         - --config=approval_policy="never"
@@ -94,6 +117,7 @@ codex:
       codex:
         - /usr/local/bin/codex
         - --config=model="$model"
+        - --config=model_context_window=$model_context
         - --config=model_provider="gate"
         - --config=model_providers.gate={name="gate",base_url="$model_url/v1",wire_api="responses",env_key="KEYLESS_PLACEHOLDER"}
         - --config=approval_policy="never"

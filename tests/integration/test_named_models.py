@@ -16,9 +16,12 @@ VENDORS_NAME = re.compile(r"(?<![\w.-])(?:(?:claude|gemini|gpt)-(?:[a-z]+-)*\d|o
 # Whatever an entry of keyless_proxy_models gives as the provider's name.
 MODEL_FIELD = re.compile(r"provider: (?:anthropic|openai|gemini|ollama),?\s+model: ([\w./:-]+)")
 PREFIXES = ("", "gemini/", "ollama/")
+# The names that an agent calls by itself are not our choice, and lead to listed models.
+AGENTS_OWN = re.compile(r"^  fixed_models:\n(?:    .*\n)+", re.MULTILINE)
 
 
 def names_in(text):
+    text = AGENTS_OWN.sub("", text)
     return {*VENDORS_NAME.findall(text), *MODEL_FIELD.findall(text)}
 
 

@@ -29,7 +29,7 @@ def settings(sandbox: Sandbox) -> dict[str, Any]:
     return {
         "state": "present" if sandbox.state == "present" else "blocked",
         "models": list(sandbox.models),
-        "model_aliases": {own: name for name, own in sandbox.own_names.items()},
+        "model_aliases": sandbox.model_aliases,
         "max_budget": sandbox.budget.usd,
         "budget_duration": sandbox.budget.per,
         "rpm_limit": sandbox.rpm,

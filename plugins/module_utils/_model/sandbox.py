@@ -138,11 +138,19 @@ class Sandbox(Access, Confinement):
     builds: Optional[str] = None
     #: The provider's name for each of its models that has another.
     own_names: Mapping[str, str] = field(default_factory=dict)
+    #: The listed model that answers each name that its agent calls unasked.
+    substitutes: Mapping[str, str] = field(default_factory=dict)
+    #: The first model's context in tokens, where the agent has to be told.
+    context: Optional[int] = None
     components: tuple[Component, ...] = ()
     #: In a jail, the Linux builds that may take the place of the components of the same title.
     linux_builds: tuple[Component, ...] = ()
 
     @property
+    def model_aliases(self) -> dict[str, str]:
+        return {**{own: name for name, own in self.own_names.items()}, **self.substitutes}
+
+    @property
     def callable_models(self) -> tuple[str, ...]:
         """Every name that its key answers to."""
-        return (*self.models, *self.own_names.values())
+        return (*self.models, *self.model_aliases)

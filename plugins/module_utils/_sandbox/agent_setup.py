@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from .._model.sandbox import SSH_KEY_SECRET, Confinement, Sandbox
 PLACEHOLDER = "keyless-placeholder"
 # What $port means in a sandbox that declares none. It is the one that nREPL is commonly given.
 _USUAL_PORT = 7888
+_NEEDS_A_CONTEXT = re.compile(r"(?<!\$)\$\{?model_(context|context_share|output)\b")
 
 
 class Places(NamedTuple):
@@ -80,6 +82,16 @@ def _model_placeholders(sandbox: Sandbox) -> dict[str, str]:
     }
 
 
+def _context_placeholders(context: int) -> dict[str, str]:
+    return {
+        "model_context": str(context),
+        # Room that an agent keeps for the answer is lost to the conversation.
+        "model_output": str(min(context // 8, 32_000)),
+        # Half of it, as a share of the context that Gemini CLI takes every model to have.
+        "model_context_share": f"{min(context / 2 / 2**20, 0.5):.4f}",
+    }
+
+
 def _placeholders(sandbox: Sandbox, places: Places) -> dict[str, str]:
     return {
         "home": places.home,
@@ -92,15 +104,23 @@ def _placeholders(sandbox: Sandbox, places: Places) -> dict[str, str]:
         "port": str(next((each.port for each in sandbox.ports), _USUAL_PORT)),
         "web_search": "live" if "web_tools" in sandbox.provider_features else "disabled",
         **_model_placeholders(sandbox),
+        **(_context_placeholders(sandbox.context) if sandbox.context else {}),
     }
 
 
 def _fill(value: Any, words: Mapping[str, str]) -> Any:
     if isinstance(value, Mapping):
-        return {_fill(key, words): _fill(item, words) for key, item in value.items()}
+        return {_fill(key, words): _fill(item, words) for key, item in value.items() if _applies(item, words)}
     if isinstance(value, (list, tuple)):
-        return [_fill(item, words) for item in value]
+        return [_fill(item, words) for item in value if _applies(item, words)]
     return Template(value).safe_substitute(words) if isinstance(value, str) else value
+
+
+def _applies(value: Any, words: Mapping[str, str]) -> bool:
+    """With no context to tell, a value that would tell it is left out, and so is a mapping of nothing else."""
+    if isinstance(value, Mapping):
+        return not value or any(_applies(item, words) for item in value.values())
+    return "model_context" in words or not (isinstance(value, str) and _NEEDS_A_CONTEXT.search(value))
 
 
 def _as_text(files: Mapping[str, Any]) -> dict[str, str]:

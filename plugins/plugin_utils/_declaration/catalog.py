@@ -15,17 +15,33 @@ from ansible.module_utils.common.yaml import yaml_load
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._model import values
 from ...module_utils._model.fields import Choices
-from ...module_utils._model.read_settings import package_name, variable_name
+from ...module_utils._model.read_settings import MODEL_NAME, package_name, variable_name
 from ...module_utils._model.reader import Field
 from ...module_utils._model.sandbox import Component, Sandbox
+from ...module_utils._proxy.config import LITELLM_PROVIDERS
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")
 _PARTS = ("packages", "npm", "commands", "env", "files", "home_files", "checks")
+_HABITS = ("vendor", "min_context", "fixed_models")
 
 _PINNED = r"(@[\w.-]+/)?\w[\w.-]*@[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*"
 _file_name = values.matching(r"(?!(.*/)?\.\.?(/|$))[\w.-]+(/[\w.-]+)*", "a relative file name, such as .config/x.json")
+_model_name = values.matching(MODEL_NAME, "a model's name")
 _simple_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How an agent treats models."""
+
+    vendor: str
+    min_context: int
+    #: Each name that it calls unasked, with the names and words that choose a listed model for it.
+    fixed_models: Mapping[str, Sequence[str]]
+
+
+_NO_HABITS = Habits("", 0, {})
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,7 @@ class Entry:
 
     by_platform: Mapping[str, Component]
     toolchains: Sequence[str]
+    habits: Habits = _NO_HABITS
 
 
 @dataclass(frozen=True)
@@ -74,12 +91,22 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
     }
     agents = {
         name: Entry(
-            _read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, "toolchains"))),
+            _read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, *_HABITS, "toolchains"))),
             field["toolchains"].each(values.one_of(toolchains)),
+            _read_habits(field),
         )
         for name, field in entries("agents").items()
     }
     return Catalog({name: field.value for name, field in entries("presets").items()}, agents, toolchains)
+
+
+def _read_habits(field: Field) -> Habits:
+    fixed = field["fixed_models"]
+    return Habits(
+        field["vendor"].read(values.one_of(LITELLM_PROVIDERS), ""),
+        field["min_context"].read(values.count(), 0),
+        {fixed.holding(name).read(_model_name, ""): fixed[name].each(_model_name) for name in fixed.names()},
+    )
 
 
 def _read_component(title: str, field: Field) -> dict[str, Component]:

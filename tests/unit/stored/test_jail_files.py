@@ -81,7 +81,10 @@ def test_a_launch_file(wanted, name, sandbox):
     [("jail-sandbox.json", "alpha"), ("jail-rw-sandbox.json", "live"), ("jail-stopped-sandbox.json", "parked")],
 )
 def test_a_launch_file_of_the_first_release_loses_only_swapuse(wanted, name, sandbox):
-    launch, stored = wanted(sandbox, own_names={})[1].launch, golden.opened(store.FORMAT, name)
+    launch, stored = (
+        wanted(sandbox, own_names={}, substitutes={}, context=None)[1].launch,
+        golden.opened(store.FORMAT, name),
+    )
     swapuse = f',\n    "swapuse": {2 * stored.sandbox.limits.memory}'
     assert stored == as_read(launch)
     assert stored.entry().text == launch.entry().text == golden.text(name).replace(swapuse, "")
@@ -91,7 +94,7 @@ def test_a_launch_file_of_the_first_release_loses_only_swapuse(wanted, name, san
     ("name", "sandbox"), [("jail-origin.json", "alpha"), ("jail-origin-without-clone.json", "live")]
 )
 def test_the_seeds(wanted, name, sandbox):
-    assert wanted(sandbox)[1].seeds == golden.opened(work.FORMAT, name).home_files
+    assert wanted(sandbox, context=None)[1].seeds == golden.opened(work.FORMAT, name).home_files
 
 
 @pytest.mark.parametrize(
