@@ -1,21 +1,28 @@
 """A sandbox's changes, as a list or as a patch."""
 
 import io
+import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from .._base.display import printable
 from .._base.errors import KeylessError
 from .._sandbox.backend import Backend, Change
-from .._sandbox.review import patch
+from .._sandbox.review import checkout, patch, selection
 from .._sandbox.review.compare import compare
 from .output import remark
 
 _LETTERS = {"added": "A", "modified": "M", "removed": "D"}
 # git rewrites these in its ordinary work. Anything else under .git, such as a hook, is worth a line.
 _GIT_BOOKKEEPING = ("objects/", "logs/", "index", "COMMIT_EDITMSG", "ORIG_HEAD", "FETCH_HEAD", "refs/remotes/")
+
+
+class Written(NamedTuple):
+    files: int
+    left_out: int
 
 
 def change_lines(changes: Sequence[Change]) -> list[str]:
@@ -39,15 +46,16 @@ def _is_bookkeeping(change: Change) -> bool:
     return change.part == "workspace" and inside != change.path and is_routine and not inside.startswith("objects/info")
 
 
-def write_patch(backend: Backend, name: str, label: str, everything: bool, exact: bool) -> int:
-    """Unless it must be `exact`, it is made safe for a terminal. Returns the number of files."""
+def write_patch(backend: Backend, name: str, label: str, *, everything: bool, raw: bool, exact: bool) -> Written:
+    """Unless it must be `exact`, it is made safe for a terminal."""
     trees = backend.snapshots.workspaces(name, label)
     if trees is None:
         raise KeylessError(f"The workspace of {name} is no clone. Its files are in its source, so use git there.")
-    sandbox = backend.settings.find(name).sandbox
-    chosen, notes = patch.select(*trees, compare(*trees, "workspace"), everything, sandbox.workspace.exclude)
+    sandbox, source = backend.settings.find(name).sandbox, backend.work(name).origin().source
+    target, changes = checkout.of(source, trees[0]), compare(*trees, "workspace")
+    made = selection.select(*trees, changes, target, everything=everything, raw=raw, exclude=sandbox.workspace.exclude)
     with tempfile.TemporaryFile() as whole:
-        patch.write(*trees, chosen, sandbox.secrets, whole)
+        count = patch.write(made, sandbox.secrets, whole)
         whole.seek(0)
         sys.stdout.flush()
         if exact:
@@ -55,6 +63,12 @@ def write_patch(backend: Backend, name: str, label: str, everything: bool, exact
         else:
             for line in io.TextIOWrapper(whole, "utf-8", "surrogateescape", newline="\n"):
                 sys.stdout.write(printable(line, keep="\n\t\\"))
-    for note in notes:
+    for note in made.notes:
         remark(note)
-    return len({change.path for change in chosen})
+    if count and made.prefix:
+        remark(f"The paths begin with {made.prefix!a}. Apply the patch in that directory, or at the repository's top.")
+    elif count and not raw and source and source.startswith("/") and not os.path.isdir(source):
+        remark(f"{source!a} is gone. If it lay below a repository's top, give `git apply` that path with --directory.")
+    for path, reason in sorted(made.left_out.items()):
+        remark(f"left out {path[:200]!a}: {reason}")
+    return Written(count, len(made.left_out))

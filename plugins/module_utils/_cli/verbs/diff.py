@@ -21,7 +21,7 @@ def diff(options: argparse.Namespace) -> int:
         for note in notes:
             remark(printable(note, keep="\\"))
     if options.patch:
-        write_patch(backend, name, label, everything=False, exact=False)
+        write_patch(backend, name, label, everything=False, raw=True, exact=False)
     return int(options.exit_code and bool(changes))
 
 

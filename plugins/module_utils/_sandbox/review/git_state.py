@@ -1,4 +1,4 @@
-"""What a workspace's own git data says. Its files are read or copied, and git never runs in it."""
+"""What a repository's own data says. Its files are read or copied, and git never runs in it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..._base import trees
@@ -14,65 +16,116 @@ from ..._base.errors import KeylessError
 from . import scratch_git
 
 _LARGEST = 256 << 20
-_REFS = re.compile(r"((?:.*/)?\.git(?:/modules/.+?)?)/(refs/heads/.+|refs/stash|packed-refs)")
+_SUBMODULE = "160000"
+_OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
 
 
-def _read(top: Path, path: str) -> bytes | None:
+def read(top: Path, path: str) -> bytes:
+    """Empty, unless it is a plain file."""
     with contextlib.suppress(KeylessError, OSError):
-        return trees.read_file(top, path, _LARGEST)
-    return None
+        return trees.read_file(top, path, _LARGEST) or b""
+    return b""
 
 
-def _text(top: Path, path: str) -> str:
-    return os.fsdecode(_read(top, path) or b"").strip()
+@dataclass(frozen=True)
+class GitDirectory:
+    """`path` lies below `top`, and no link on the way is followed."""
+
+    top: Path
+    path: str
+
+    def read(self, name: str) -> bytes:
+        return read(self.top, f"{self.path}/{name}")
+
+    def text(self, name: str) -> str:
+        return os.fsdecode(self.read(name)).strip()
+
+    def listing(self, below: str = ".", deepest: int = 0) -> list[str]:
+        with contextlib.suppress(OSError), trees.opened(self.top, f"{self.path}/{below}".split("/")) as directory:
+            return [node.path for node in trees.walk(directory, deepest=deepest)]
+        return []
+
+    @cached_property
+    def is_sha256(self) -> bool:
+        return bool(re.search(r"(?im)^\s*objectformat\s*=\s*sha256", self.text("config")))
+
+    @cached_property
+    def index(self) -> dict[str, tuple[str, str]] | None:
+        """The mode and object of each tracked path. None if git cannot read it."""
+        if not (content := self.read("index")):
+            return {}
+        with scratch_git.repository(self.is_sha256) as scratch:
+            scratch.put(".git/index", [content])
+            for name in (name for name in self.listing() if name.startswith("sharedindex.")):
+                scratch.put(f".git/{name}", [self.read(name)])
+            try:
+                listed = os.fsdecode(scratch.run(["ls-files", "--stage", "-z"]))
+            except KeylessError:
+                return None
+        return {path: (mode, held) for mode, held, path in re.findall(r"(\d+) (\w+) \d\t([^\0]+)", listed)}
+
+    @property
+    def submodules(self) -> dict[str, str]:
+        return {path: commit for path, (mode, commit) in (self.index or {}).items() if mode == _SUBMODULE}
+
+    @cached_property
+    def refs(self) -> dict[str, str]:
+        packed = {ref: commit for commit, ref in re.findall(r"(?m)^([0-9a-f]+) (refs/\S+)$", self.text("packed-refs"))}
+        loose = {f"refs/{name}": self.text(f"refs/{name}") for name in self.listing("refs", trees.DEEPEST)}
+        return {**packed, **{ref: commit for ref, commit in loose.items() if commit}}
+
+    @property
+    def head(self) -> str:
+        """The commit that is checked out, if there is one."""
+        named = self.text("HEAD")
+        return self.refs.get(named.removeprefix("ref: "), "") if named.startswith("ref: ") else named
+
+    def history(self, files: Iterable[str]) -> set[str]:
+        """The commit that is checked out, and those before it, as far as these of its files tell."""
+        with scratch_git.repository(self.is_sha256) as scratch:
+            for name in filter(_OBJECTS.fullmatch, files):
+                if content := self.read(name):
+                    scratch.put(f".git/{name}", [content])
+            try:
+                kinds = scratch.run(["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"])
+                commits = re.findall(rb"(?m)^(\w+) commit$", kinds)
+                texts = scratch.run(["cat-file", "--batch=%(objectname)"], (commit + b"\n" for commit in commits))
+            except KeylessError:
+                texts = b""
+        headers = re.findall(r"(?m)^(\w+)\ntree \w+\n((?:parent \w+\n)*)", texts.decode("ascii", "replace"))
+        parents = {commit: lines.split()[1::2] for commit, lines in headers}
+        found, pending = set(), [self.head]
+        while pending:
+            found.add(commit := pending.pop())
+            pending += parents.pop(commit, [])
+        return found
 
 
-def ignored(top: Path, paths: Sequence[str]) -> set[str]:
-    """Those that a .gitignore covers and no repository tracks."""
-    if not paths:
-        return set()
-    directories = {str(parent) for path in paths for parent in Path(path).parents}
-    with scratch_git.repository() as scratch:
-        for path in (posixpath.normpath(f"{each}/.gitignore") for each in directories):
-            if content := _read(top, path):
-                scratch.put(path, [content])
-        question = [b"./" + os.fsencode(path) + b"\0" for path in paths]
-        answer = scratch.run(["check-ignore", "--stdin", "-z", "--no-index"], question)
-        found = {os.fsdecode(path[2:]) for path in answer.split(b"\0") if path}
-        for directory in directories if found else ():
-            if index := _index(top, directory):
-                scratch.put(".git/index", [index])
-                # A damaged index tracks nothing.
-                with contextlib.suppress(KeylessError):
-                    tracked = os.fsdecode(scratch.run(["ls-files", "-z"])).split("\0")
-                    found -= {posixpath.normpath(f"{directory}/{path}") for path in tracked}
+class Repositories:
+    """Those of one tree."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        self._known: dict[str, GitDirectory | None] = {}
+
+    def at(self, directory: str) -> GitDirectory | None:
+        """The one whose top this is. A submodule's .git is a file that names its directory."""
+        if directory not in self._known:
+            place = posixpath.normpath(posixpath.join(directory, self.link_in(directory) or ".git"))
+            found = GitDirectory(self.top, place)
+            is_inside = not place.startswith("/") and ".." not in place.split("/") and "\0" not in place
+            self._known[directory] = found if is_inside and found.read("HEAD") else None
+        return self._known[directory]
+
+    def link_in(self, directory: str) -> str:
+        text = os.fsdecode(read(self.top, f"{directory}/.git")).strip()
+        return text.removeprefix("gitdir: ") if text.startswith("gitdir: ") else ""
+
+
+def directories_above(paths: Iterable[str]) -> set[str]:
+    """The top is the empty one."""
+    found = {""}
+    for path in paths:
+        while (path := path.rpartition("/")[0]) not in found:
+            found.add(path)
     return found
-
-
-def _index(top: Path, directory: str) -> bytes | None:
-    """A submodule's .git is a file that names its directory."""
-    named = _text(top, f"{directory}/.git").removeprefix("gitdir: ")
-    place = posixpath.normpath(posixpath.join(directory, named or ".git"))
-    return None if place.startswith(("/", "..")) or "\0" in place else _read(top, f"{place}/index")
-
-
-def _commits(top: Path, repository: str, loose: Iterable[str]) -> dict[str, str]:
-    packed = re.findall(r"(?m)^([0-9a-f]+) (refs/heads/[^\s\0]+|refs/stash)$", _text(top, f"{repository}/packed-refs"))
-    found = {ref: commit for commit, ref in packed}
-    refs = (ref for ref in {*found, *loose} if ".." not in ref and "\0" not in ref)
-    return {ref: _text(top, f"{repository}/{ref}") or found.get(ref, "") for ref in refs}
-
-
-def other_branches_moved(before: Path, now: Path, changed: Sequence[str]) -> list[str]:
-    """Those at another commit than they were, and than the one that is checked out."""
-    matches = [found.groups() for found in map(_REFS.fullmatch, changed) if found]
-    moved = []
-    for repository in sorted({repository for repository, _ref in matches}):
-        head = _text(now, f"{repository}/HEAD")
-        loose = [ref for each, ref in matches if each == repository and ref != "packed-refs"]
-        loose += [head.removeprefix("ref: ")] if head.startswith("ref: refs/heads/") else []
-        old, new = (_commits(top, repository, loose) for top in (before, now))
-        checked_out = new.get(head.removeprefix("ref: "), head)
-        refs = sorted(ref for ref, commit in new.items() if commit not in ("", old.get(ref), checked_out))
-        moved += [f"{repository}/{ref}".removeprefix(".git/") for ref in refs]
-    return moved

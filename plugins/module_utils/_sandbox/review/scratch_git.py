@@ -57,7 +57,7 @@ class Repository:
 
 
 @contextlib.contextmanager
-def repository() -> Iterator[Repository]:
+def repository(is_sha256: bool = False) -> Iterator[Repository]:
     if find_program("git") is None:
         raise KeylessError("git is not installed. Run site.yml.")
     taken = {account.pw_uid for account in pwd.getpwall()}
@@ -67,5 +67,5 @@ def repository() -> Iterator[Repository]:
         if os.geteuid() == 0:
             os.chown(top, uid, uid)
         made = Repository(Path(top), uid)
-        made.run(["init", "--quiet", "--template="])
+        made.run(["init", "--quiet", "--template=", f"--object-format={'sha256' if is_sha256 else 'sha1'}"])
         yield made

@@ -1,0 +1,63 @@
+"""The operator's repository, in which a patch is to be applied. A workspace may be only a part of it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._base import system
+from . import git_state
+from .git_state import GitDirectory
+from .scratch_git import Repository
+
+#: In bytes. The system's limit, less some room for the name of a scratch repository.
+LONGEST_PATH = (4096 if system.NAME == "linux" else 1024) - 64
+
+
+@dataclass(frozen=True)
+class Checkout:
+    top: Path
+    #: From its top to the workspace, with a slash at the end. `git apply` skips a path that lacks it, in silence.
+    prefix: str
+    git: GitDirectory
+    #: What a linked worktree shares with the main one.
+    common: GitDirectory
+
+    @property
+    def tracked_from_above(self) -> set[str]:
+        """The workspace's files that the repository around it tracks."""
+        index = (self.git.index or {}) if self.prefix else {}
+        return {path.removeprefix(self.prefix) for path in index if path.startswith(self.prefix)}
+
+    def fits(self, path: str) -> bool:
+        return len(os.fsencode(self.prefix + path)) <= LONGEST_PATH
+
+    def copy_rules(self, name: str, tree: Path, paths: Iterable[str], scratch: Repository, *, outer: bool) -> None:
+        """Each file called `name` that bears on these paths of `tree`. With `outer`, those above the workspace too."""
+        above = git_state.directories_above([self.prefix[:-1]]) if outer and self.prefix else ()
+        for top, start, directories in ((self.top, "", above), (tree, self.prefix, git_state.directories_above(paths))):
+            for path in filter(self.fits, (posixpath.join(each, name) for each in directories)):
+                if content := git_state.read(top, path):
+                    scratch.put(start + path, [content])
+
+
+def of(source: str | None, before: Path) -> Checkout:
+    """`before` is the snapshot. It stands for the source, unless that lies below the top of a repository."""
+    real = Path(os.path.realpath(source)) if source and source.startswith("/") else None
+    top = _top_above(real) if real and real.is_dir() else None
+    if real is None or top is None or top == real:
+        return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"))
+    git = GitDirectory(Path(os.path.realpath(top / (git_state.Repositories(top).link_in("") or ".git"))), ".")
+    common = GitDirectory(Path(os.path.realpath(git.top / git.text("commondir"))), ".")
+    return Checkout(top, f"{real.relative_to(top)}/", git, common)
+
+
+def _top_above(directory: Path) -> Path | None:
+    """As git finds it, without leaving the file system."""
+    device = directory.stat().st_dev
+    steps = itertools.takewhile(lambda step: step.stat().st_dev == device, (directory, *directory.parents))
+    return next((step for step in steps if (step / ".git").is_file() or (step / ".git/HEAD").is_file()), None)
