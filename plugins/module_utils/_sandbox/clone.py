@@ -17,8 +17,8 @@ from .._base import copies, files, trees
 from .._base.commands import run
 from .._base.errors import KeylessError
 from .._model.exclusions import is_excluded
-from .._model.sandbox import Confinement, Workspace
-from . import agent_setup, launch
+from .._model.sandbox import SSH_KEY_SECRET, Confinement, Workspace
+from . import agent_setup, host_keys, launch
 from .work import Work
 
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
@@ -36,14 +36,16 @@ def without_credentials(text: bytes) -> bytes:
 def fill(target: Path, source: str | None, sandbox: Confinement, owner: tuple[int, int]) -> list[str]:
     """Fill the empty directory `target`, which `owner` can reach. Returns warnings about what came along."""
     excludes = functools.partial(is_excluded, patterns=sandbox.workspace.exclude)
+    warnings: list[str] = []
     if source is None:
         excluded = []
     elif source.startswith("/"):
         excluded = copies.copy(source, target, excludes)
     else:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
-            excluded = copies.copy(str(_download(Path(scratch).resolve(), source, sandbox, owner)), target, excludes)
-    return adopt(target, sandbox, owner, excluded)
+            download = _download(Path(scratch).resolve(), source, sandbox, owner, warnings)
+            excluded = copies.copy(str(download), target, excludes)
+    return [*(f"sandbox {sandbox.name!r}: {each}" for each in warnings), *adopt(target, sandbox, owner, excluded)]
 
 
 def has_excluded(copy: Path, sandbox: Confinement) -> bool:
@@ -74,25 +76,25 @@ def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Map
     return run(["git", *inert, *words], env=settings, cwd=directory, **account, **options).stdout
 
 
-def _download(scratch: Path, url: str, sandbox: Confinement, owner: tuple[int, int]) -> Path:
+def _download(scratch: Path, url: str, sandbox: Confinement, owner: tuple[int, int], warnings: list[str]) -> Path:
     os.chown(scratch, *owner)
-    ssh = ["ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"]
-    ssh += ["-o", f"UserKnownHostsFile={scratch}/known_hosts", "-o", "IdentityAgent=none"]
     files.write(files.Entry(scratch / "gitconfig", agent_setup.gitconfig(sandbox)))
-    with tempfile.NamedTemporaryFile("w", dir=scratch) as key:
+    with tempfile.NamedTemporaryFile("w", dir=scratch) as key, host_keys.checked(scratch, owner, warnings) as checks:
         key.write(launch.ssh_key(sandbox) or "\n")
         key.flush()
         os.chown(key.name, *owner)
+        ssh = ["ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "IdentityAgent=none", *checks, "-i", key.name]
         env = {
             **{name: value for name, value in sandbox.env.items() if name.startswith("GIT_")},
-            **sandbox.secrets,
+            **{name: value for name, value in sandbox.secrets.items() if name != SSH_KEY_SECRET},
             "GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"),
-            "GIT_SSH_COMMAND": shlex.join([*ssh, "-i", key.name]),
+            "GIT_SSH_COMMAND": shlex.join(ssh),
         }
         try:
             _git(["clone", "--quiet", "--", url, "clone"], scratch, owner, env)
         except KeylessError as error:
-            raise KeylessError(f"{error}\nA private repository needs GIT_TOKEN or GIT_SSH_KEY in secrets.") from error
+            private = KeylessError(f"{error}\nA private repository needs GIT_TOKEN or GIT_SSH_KEY in secrets.")
+            raise host_keys.refusal(str(error)) or private from error
     return scratch / "clone"
 
 
