@@ -100,6 +100,7 @@ def test_an_empty_file_is_taken_and_not_removed(run, file, saved):
         (b"// note\n{}", "comments"),
         (b"[]", "JSON object"),
         (b'{"a": 1, "a": 2}', "twice"),
+        (b'{"a": [1], "a": [true]}', "twice"),
         (b'{"a": NaN}', "NaN"),
         ("{}".encode("utf-16"), "UTF-8"),
         (b'{"sandbox": true}', "`sandbox` is not"),
@@ -198,3 +199,10 @@ def test_platforms(run, monkeypatch):
 def test_accounts(run):
     assert "no account" in run(user="no-such-account")["msg"]
     assert "every account" in run(scope="managed", user="root")["msg"]
+
+
+def test_a_key_that_is_there_twice_with_one_value_is_kept_once(run, file):
+    file.write_text('{"model": "opus", "env": {"A": "1", "B": "2"}, "model": "opus", "env": {"B": "2", "A": "1"}}')
+    assert run(hosts=["a.example"])["changed"]
+    settings = json.loads(file.read_text())
+    assert (settings["model"], settings["env"], file.read_text().count("opus")) == ("opus", {"A": "1", "B": "2"}, 1)

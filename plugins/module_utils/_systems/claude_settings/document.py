@@ -49,10 +49,11 @@ def dump(settings: dict[str, Any], style: Style) -> str:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in pairs:
-        if key in result:
-            raise KeylessError(f"the key {key!r} appears twice in one object, and rewriting would lose one")
+        # As JSON, since to Python true is 1.
+        if key in result and json.dumps(result[key], sort_keys=True) != json.dumps(value, sort_keys=True):
+            raise KeylessError(f"the key {key!r} appears twice with different values, and rewriting would lose one")
         result[key] = value
     return result
 
