@@ -34,7 +34,7 @@ def read_workspace(field: Field) -> Workspace:
 
 
 def _source(value: object) -> str:
-    text = values.line(value)
+    text = values.location(value)
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text, re.IGNORECASE):
         raise KeylessError("the URL holds a user name or a password. Take that out, and declare GIT_TOKEN in secrets.")
     if _GIT_URL.fullmatch(text):

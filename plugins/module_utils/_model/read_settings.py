@@ -72,6 +72,8 @@ def read_variables(field: Field) -> dict[str, str]:
             field[key].complain("a sandbox holds no model key. Put it in keyless_proxy_models, as api_key.")
         elif value is not None and (not isinstance(value, (str, int)) or "\0" in str(value)):
             field[key].complain(f"expected text without NUL, and got {values.kind_of(value)}. Put the value in quotes.")
+        elif re.search(r"[\ud800-\udfff]", str(value)):
+            field[key].complain("it is not UTF-8 text. Encode it, such as with the filter b64encode.")
         elif name:
             variables[name] = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     return variables

@@ -13,6 +13,8 @@ from .._base.errors import KeylessError
 from .._base.sizes import parse_size
 
 T = TypeVar("T")
+#: In bytes. Names and paths end up in file systems and argument lists, and these fit on every system.
+LONGEST_NAME, LONGEST_PATH = 255, 1023
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -46,6 +48,8 @@ def line(value: object) -> str:
 def matching(pattern: str, what: str) -> Callable[[object], str]:
     def read(value: object) -> str:
         text = line(value)
+        if len(text.encode()) > LONGEST_NAME:
+            raise KeylessError(f"{text[:40]!r}... is over {LONGEST_NAME} bytes long, too long for {what}.")
         if not re.fullmatch(pattern, text):
             raise KeylessError(f"{text!r} is not {what}.")
         return text
@@ -113,8 +117,16 @@ def dollars(value: object) -> float:
     return amount
 
 
-def absolute_path(value: object) -> str:
+def location(value: object) -> str:
+    """A path or a URL."""
     text = line(value)
+    if len(text.encode()) > LONGEST_PATH or any(len(name.encode()) > LONGEST_NAME for name in text.split("/")):
+        raise KeylessError(f"it is too long. A path can have {LONGEST_PATH:,} bytes, and a name in it {LONGEST_NAME}.")
+    return text
+
+
+def absolute_path(value: object) -> str:
+    text = location(value)
     if text.startswith("~"):
         raise KeylessError(f"{text!r} does not say whose home it means. Write the whole path.")
     if not text.startswith("/") or ".." in text.split("/"):

@@ -8,14 +8,17 @@ from typing import Any
 from ...module_utils._model import values
 from ...module_utils._model.read_settings import sandbox_name
 from ...module_utils._model.sandbox import STATES
+from . import expansion
 from .host import declared_entries
 from .variables import Variables
 
 
 def present_names(raw: Mapping[str, Any], template: Callable[[Any], Any]) -> tuple[list[str], list[str]]:
     """The names, and the problems with them. The other fields are for validate.yml to check."""
-    wanted = {name: _names_and_states(raw[name]) for name in ("sandboxes", "sandbox_defaults") if name in raw}
-    variables = Variables(wanted, template)
+    typed = {name: raw[name] for name in ("sandboxes", "sandbox_defaults") if name in raw}
+    for problem in filter(None, (expansion.problem(name, value, raw) for name, value in typed.items())):
+        return [], [problem]
+    variables = Variables({name: _names_and_states(value) for name, value in typed.items()}, template)
     problems: list[str] = []
     names = []
     for field in declared_entries(variables, problems):

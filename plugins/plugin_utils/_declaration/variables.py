@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from . import expansion
+
 
 class Variables(Mapping[str, Any]):
     """One that cannot be templated reads as empty, and is noted in `problems`."""
 
-    def __init__(self, raw: Mapping[str, Any], template: Callable[[Any], Any]) -> None:
-        self._raw, self._template = raw, template
+    def __init__(
+        self, raw: Mapping[str, Any], template: Callable[[Any], Any], as_typed: Mapping[str, Any] | None = None
+    ) -> None:
+        """`as_typed` is needed if `raw` templates a variable as soon as it is read."""
+        self._raw, self._template, self._as_typed = raw, template, raw if as_typed is None else as_typed
         self._names = dict.fromkeys(raw)
         self._values: dict[str, Any] = {}
         self.problems: list[str] = []
@@ -20,11 +25,19 @@ class Variables(Mapping[str, Any]):
             raise KeyError(name)
         if name not in self._values:
             try:
-                self._values[name] = _plain(self._template(self._raw[name]))
+                self._values[name] = self._read(name)
             except Exception as error:  # Ansible signals an undefined value with a private exception.
                 self._values[name] = None
                 self.problems.append(f"{name}: it cannot be read: {_reason(error)}. Define what it refers to.")
         return self._values[name]
+
+    def _read(self, name: str) -> Any:
+        # Facts can be many, and nobody typed them.
+        problem = name != "ansible_facts" and expansion.problem(name, self._as_typed[name], self._as_typed)
+        if problem:
+            self.problems.append(problem)
+            return None
+        return _plain(self._template(self._raw[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -48,7 +61,8 @@ class HostVariables:
 
     def __call__(self, host: str) -> Variables:
         if host not in self._known:
-            self._known[host] = Variables(self._hostvars[host], self._template)
+            as_typed = getattr(self._hostvars, "raw_get", self._hostvars.get)(host)
+            self._known[host] = Variables(self._hostvars[host], self._template, as_typed)
         return self._known[host]
 
     def unreadable(self) -> dict[str, list[str]]:

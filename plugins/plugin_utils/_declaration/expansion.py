@@ -1,0 +1,34 @@
+"""A few lines of YAML aliases can stand for millions of entries, and Ansible would template each one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+MAX_VALUES = 100_000
+_CHARACTERS_IN_A_VALUE = 1000
+_EXPRESSION = re.compile(r"{{([^{}]*)}}")
+# With an index or a filter after it, only a part of the variable may be meant.
+_WHOLE_VARIABLE = re.compile(r"""(?<![\w.'"])[A-Za-z_]\w*\b(?!\s*[.\[|(])""")
+
+
+def problem(name: str, value: Any, others: Mapping[str, Any]) -> str | None:
+    """`others` are the variables, not yet templated, that `value` may name. The count ends at the limit."""
+    left, pending, followed = MAX_VALUES, [value], {name}
+    while pending and left >= 0:
+        item = pending.pop()
+        if isinstance(item, (Mapping, list, tuple)):
+            left -= len(item)
+            pending += item.values() if isinstance(item, Mapping) else item
+        elif isinstance(item, str):
+            left -= len(item) // _CHARACTERS_IN_A_VALUE
+            named = {word for each in _EXPRESSION.findall(item) for word in _WHOLE_VARIABLE.findall(each)} - followed
+            pending += [others[word] for word in named if word in others]
+            followed |= named
+    if left >= 0:
+        return None
+    return (
+        f"{name}: with its YAML aliases written out, it has more than {MAX_VALUES:,} values. "
+        "Look for aliases of aliases, and put what sandboxes share in sandbox_defaults or sandbox_presets."
+    )
