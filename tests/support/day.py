@@ -103,6 +103,9 @@ def walk(host, name, source, listed):
     assert host.sh(f"cd {copy}/tree; {_LISTING}") == host.inside(name, _LISTING)
     host.sh(f"test ! -e {copy}/tree/.git/hooks/post-index-change; rm -r {copy}")
 
+    host.inside(name, "echo work > git~1")
+    assert "left out 'git~1'" in host.keyless("export", name, status=3)
+
     host.keyless("snapshot", name, "after-task")
     unasked = host.keyless("reset", name, "before-task", status=1)
     assert "  D gone.txt" in unasked

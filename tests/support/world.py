@@ -28,6 +28,7 @@ def install_packages():
         "openssh-server",
         "openssl",
         "git",
+        "git-lfs",
         "sudo",
         "tmux",
     ]

@@ -22,8 +22,7 @@ a day's work:
   keyless log alpha --denied
   keyless why alpha pypi.org
   keyless diff alpha
-  keyless export alpha > work.patch
-  keyless reset alpha
+  keyless export alpha > work.patch && git apply work.patch && keyless reset alpha
 
 `keyless VERB --help` has more examples, and each verb's exit statuses.
 2 means a mistake in the command line, and 125 that keyless itself failed.
