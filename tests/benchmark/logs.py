@@ -1,6 +1,5 @@
 """The verbs that read a sandbox's log, after a flood. It runs in a test host."""
 
-import os
 import subprocess
 import time
 
@@ -47,8 +46,9 @@ def measure():
     sandboxes = [{"name": name, "agent": "shell", "egress": "*.wild.test"} for name in ("flooded", "quiet")]
     playbook("-i", INVENTORY, "site.yml", "--skip-tags=verify", variables={"sandboxes": sandboxes})
     flood("flooded")
-    rotated, index = LOGS / "flooded.log.1", LOGS / ".flooded.index"
-    eventually(lambda: rotated.exists() and index.exists() and os.path.getmtime(index) > rotated.stat().st_mtime)
+    # A real flood takes minutes, and the keeper indexes it as it comes.
+    written, index = time.time(), LOGS / ".flooded.index"
+    eventually(lambda: index.exists() and index.stat().st_mtime > written)
     yield against_an_empty_log("status")
     # The worst case: the name is listed, and in no line.
     yield against_an_empty_log("why", "unseen.wild.test")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._base.display import printable
 from .._gate.decisions import Decision
-from .output import timestamp
+from .._gate.journal.lines import timestamp
 
 if TYPE_CHECKING:
     from .._gate.charges import Charge

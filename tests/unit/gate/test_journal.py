@@ -95,6 +95,16 @@ def test_a_full_disk_loses_no_rotated_log(log, monkeypatch, capsys):
     assert (sum(each.requests for each in everything(log)), len(log.rotated())) == (5000, 2)
 
 
+def test_a_writer_that_missed_a_rotation_is_told_again(log):
+    told = []
+    tending = keeper.Keeper(log.directory, 1, 2, lambda: told.append("reopen"))
+    with log.current.open("w", buffering=1) as squid:
+        for written, expected in ((line("one"), 1), ("", 1), (line("two"), 2), ("", 2)):
+            squid.write(written)
+            tending.round()
+            assert len(told) == expected
+
+
 def mixed(count):
     pick = random.Random(1).choice
     for n in range(count):

@@ -41,7 +41,7 @@ class Keeper:
     def __init__(self, directory: Path, size: int, kept: int, reopen: Callable[[], object] = lambda: None) -> None:
         """`reopen` tells the logs' writer of a rotation."""
         self._directory, self.size, self.kept, self._reopen = directory, size, kept, reopen
-        self._tended: dict[Log, tuple[int, int]] = {}
+        self._tended: dict[Log, tuple[int, int, int]] = {}
         self._complaints: dict[Log, str] = {}
 
     def round(self) -> None:
@@ -69,8 +69,13 @@ class Keeper:
     def _tend(self, log: Log) -> None:
         self.rotate_if_full(log)
         status = log.current.stat()
-        seen = status.st_ino, status.st_size // index.BLOCK_BYTES
-        if self._tended.get(log) != seen:
+        # Its writer goes on in the rotated file until it has heard.
+        rotated = Path(f"{log.current}.1")
+        behind = rotated.stat().st_size if rotated.exists() else 0
+        seen, before = (status.st_ino, status.st_size // index.BLOCK_BYTES, behind), self._tended.get(log)
+        if before != seen:
+            if before and before[:2] == seen[:2]:
+                self._reopen()
             _reserve_room(log.current)
             index.update(log)
             for path in self.surplus(log):

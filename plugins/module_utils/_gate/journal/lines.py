@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 import time
@@ -15,6 +14,7 @@ _PROXY_REFUSALS = ("401", "403", "422", "429")
 _REFUSED_BY_PROXY = re.compile(
     rb"allowed method=\S+ route=\S+ status=(?:(?:%b) |.* refusal=[a-z])" % "|".join(_PROXY_REFUSALS).encode()
 )
+_FIELD = re.compile(r"([a-z]+)=(\S*)", re.ASCII)
 _WHOLE = re.compile(
     r"time=(\S{19})Z decision=\S+ method=\S+ (?:route=\S+|target=\S+|host=\S* port=\S+) status=[0-9]+ ", re.ASCII
 )
@@ -25,6 +25,7 @@ def _seconds(moment: str) -> float:
     return datetime.fromisoformat(moment).replace(tzinfo=timezone.utc).timestamp()
 
 
+@functools.lru_cache(maxsize=1)
 def timestamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
@@ -33,8 +34,10 @@ def read(line: bytes) -> tuple[float, Fields] | None:
     """None for one that is cut short. A full disk can leave such a start in front of the next line."""
     text = line[max(line.rfind(b"Z decision=") - len("time=1970-01-01T00:00:00"), 0) :].decode("latin-1")
     if found := _WHOLE.match(text):
-        with contextlib.suppress(ValueError):
-            return _seconds(found[1]), {name: value for name, _, value in (w.partition("=") for w in text.split())}
+        try:
+            return _seconds(found[1]), dict(_FIELD.findall(text))
+        except ValueError:
+            return None
     return None
 
 
