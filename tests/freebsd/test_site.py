@@ -52,6 +52,19 @@ def test_converge(site):
     ]
 
 
+def test_a_jails_log_shows_a_neighbours_attempt_and_not_its_probe(site):
+    def from_neighbours(name):
+        lines = site.host.sh(f"/usr/local/bin/keyless log {name} --denied --json").splitlines()
+        return {each["target"] for each in map(json.loads, lines) if each["reason"] == "not_in_ports"}
+
+    before, links = {name: from_neighbours(name) for name in NAMES}, site.links()
+    report = json.loads(site.host.sh("/usr/local/bin/keyless verify --json"))
+    assert {row["result"] for name in NAMES for row in report[name] if row["check"] == "another jail"} == {"pass"}
+    site.inside(ROUTED, f"nc -zw 5 {links[LOOPBACK]['address']} 2525 || true")
+    added = {name: from_neighbours(name) - before[name] for name in NAMES}
+    assert added == {ROUTED: set(), BRIDGED: set(), LOOPBACK: {f"port 2525 from {links[ROUTED]['address']}"}}
+
+
 @pytest.fixture(scope="class", params=["first boot", "rebooted"])
 def boot(request, site):
     if request.param == "rebooted":

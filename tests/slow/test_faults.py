@@ -23,6 +23,7 @@ from tests.support.deployment import (
     key_record,
     keyless,
     playbook,
+    provider_requests,
     running,
 )
 
@@ -66,6 +67,16 @@ def test_the_proxy_is_down_and_its_restart_keeps_keys_and_spend():
     assert keyless("stop", "steady").returncode == keyless("start", "steady").returncode == 0
     site()
     assert (key_record("steady")["token"], spend_after_a_call()) == (token, pytest.approx(spent + PRICE_OF_A_CALL))
+
+
+def test_verify_finds_the_guard_missing_without_a_call_to_a_provider():
+    config, before = Path("/etc/keyless/proxy/config.yaml"), len(provider_requests())
+    config.write_text(config.read_text().replace('- "keyless_guard.guard"\n', ""))
+    supervisor("restart", "keyless-proxy")
+    result = eventually(lambda: (ran := keyless("verify", "steady")).returncode != 3 and ran, 600)
+    assert (result.returncode, len(provider_requests())) == (1, before)
+    assert "fail    the guard: not refused" in result.stdout
+    site()
 
 
 def test_the_database_is_down():

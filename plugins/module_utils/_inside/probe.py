@@ -44,9 +44,9 @@ def connect_from(source: str, host: str, port: int) -> None:
     socket.create_connection((host, port), _SECONDS, (source, 0)).close()
 
 
-def datagram(host: str, port: int) -> None:
+def datagram(host: str, port: int, text: str = "probe") -> None:
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as sender:
-        sender.sendto(b"probe", socket.getaddrinfo(host, port, sender.family, flags=socket.AI_NUMERICHOST)[0][4])
+        sender.sendto(text.encode(), socket.getaddrinfo(host, port, sender.family, flags=socket.AI_NUMERICHOST)[0][4])
 
 
 def request(host: str, port: int, method: str, target: str, *headers: str) -> dict[str, Any]:

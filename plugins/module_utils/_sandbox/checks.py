@@ -71,8 +71,10 @@ class Boundary:
     own_checks: list[Check]
     # Directories above a granted path, in which Seatbelt shows the names.
     listable: Collection[str] = ()
-    # Checks whose targets must be made first, and last until the stack closes.
-    staged_checks: Callable[[ExitStack], list[Check]] = lambda _stack: []
+    # Checks whose targets must be made first, and last until the stack closes. It also gets the common targets.
+    staged_checks: Callable[[ExitStack, Any], list[Check]] = lambda _stack, _common: []
+    # Those that are made once, for all the host's sandboxes.
+    common_targets: Callable[[ExitStack], object] | None = None
     # For the layers that only the host can examine, by name: what is wrong with each, if anything.
     inspected: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Besides the home and the workspace.

@@ -12,7 +12,7 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -27,7 +27,7 @@ from .._proxy.layout import MASTER_KEY
 from . import checks, key_search, proxy_checks
 from .backend import Backend
 from .checks import Boundary, Check, Row, row
-from .key_search import Keys, Search
+from .key_search import Search
 
 _LONGEST_RUN = 120
 _LONGEST_SILENCE = 120
@@ -40,9 +40,21 @@ def verify(backend: Backend, names: Sequence[str], all_files: bool = False) -> d
     if not names:
         return {}
     of_the_gate, keys = _inspect_gate(), key_search.of_this_host()
-    jobs = (functools.partial(_verify, backend, backend.boundary(name), keys, all_files) for name in names)
     died = [row("start", "unknown", "the process that probed it ended without an answer")]
-    return {name: [of_the_gate, *(rows or died)] for name, rows in zip(names, forks.side_by_side(jobs, _AT_ONCE))}
+    with contextlib.ExitStack() as stack:
+
+        def jobs() -> Iterator[Callable[[], list[Row]]]:
+            common = None
+            for boundary in map(backend.boundary, names):
+                try:
+                    common = common or (boundary.common_targets and boundary.common_targets(stack))
+                except (KeylessError, OSError) as error:
+                    yield functools.partial(_unprobed, boundary, error)
+                else:
+                    yield functools.partial(_probed, backend, boundary, common, Search(keys), all_files)
+
+        results = forks.side_by_side(jobs(), _AT_ONCE)
+    return {name: [of_the_gate, *(rows or died)] for name, rows in zip(names, results)}
 
 
 def _inspected(layer: str, faults: Sequence[str]) -> Row:
@@ -64,19 +76,27 @@ def _inspect_gate() -> Row:
         return row(layer, "unknown", str(error))
 
 
-def _verify(backend: Backend, boundary: Boundary, keys: Keys, all_files: bool) -> list[Row]:
+def _from_the_host(boundary: Boundary) -> list[Row]:
     rows = [_inspected(layer, faults) for layer, faults in boundary.inspected.items()]
     # Without models, the gate never uses its key.
-    rows += proxy_checks.rows(boundary.name) if boundary.models else []
+    return rows + (proxy_checks.rows(boundary.name) if boundary.models else [])
+
+
+def _probed(backend: Backend, boundary: Boundary, common: object, search: Search, all_files: bool) -> list[Row]:
     try:
-        with _targets(boundary, Search(keys), all_files) as targets, contextlib.ExitStack() as staged:
-            planned = [*checks.checks(boundary, targets), *boundary.staged_checks(staged)]
+        with _targets(boundary, search, all_files) as targets, contextlib.ExitStack() as staged:
+            planned = [*checks.checks(boundary, targets), *boundary.staged_checks(staged, common)]
             with _noted_in_the_log(boundary.name, planned):
-                outcomes = _attempt_inside(backend, boundary, planned, targets.search)
-            return rows + [checks.judge(check, outcomes) for check in planned]
+                outcomes = _attempt_inside(backend, boundary, planned, search)
+            judged = [checks.judge(check, outcomes) for check in planned]
     except (KeylessError, OSError) as error:
-        rows += [_inspected(check.name, check.faults) for check in boundary.own_checks if check.faults]
-        return [*rows, row("start", "unknown", str(error))]
+        return _unprobed(boundary, error)
+    return _from_the_host(boundary) + judged
+
+
+def _unprobed(boundary: Boundary, error: Exception) -> list[Row]:
+    faults = [_inspected(check.name, check.faults) for check in boundary.own_checks if check.faults]
+    return [*_from_the_host(boundary), *faults, row("start", "unknown", str(error))]
 
 
 @contextlib.contextmanager

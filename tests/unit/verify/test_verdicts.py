@@ -4,9 +4,11 @@ import functools
 import importlib.util
 import json
 import os
+import socket
 from pathlib import Path
 
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._backends.jail import targets
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import forks, http
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import declared_keys
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import checks, proxy_checks
@@ -94,3 +96,14 @@ def test_jobs_overlap_keep_their_order_and_survive_one_that_dies():
     assert forks.side_by_side(jobs, 2) == [b"!", None, 1]
     os.close(reader)
     os.close(writer)
+
+
+def test_a_datagram_to_the_shared_outside_host_is_put_down_to_its_own_jail(monkeypatch, tmp_path):
+    monkeypatch.setattr(targets, "_RECORD_LOCK", tmp_path / "lock")
+    sender, resolver = socket.socketpair(type=socket.SOCK_DGRAM)
+    with sender, resolver, (tmp_path / "record").open("w+b") as record:
+        resolver.setblocking(False)
+        sender.send(b"leaky")
+        outside = targets.Outside("", resolver, record)
+        asks = [functools.partial(outside.heard, text) for text in ("tight", "leaky")]
+        assert forks.side_by_side(asks, 1) == [False, True]

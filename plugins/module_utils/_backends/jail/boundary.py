@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import secrets
 import select
 import socket
 from collections.abc import Iterator, Sequence
@@ -43,7 +44,8 @@ def boundary(name: str) -> Boundary:
             replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],
-        staged_checks=lambda stack: list(_network_checks(launch, plan, stack)) if is_running else [],
+        staged_checks=lambda stack, beyond: list(_network_checks(launch, plan, beyond, stack)) if is_running else [],
+        common_targets=(lambda stack: targets.outside(plan.outsider(rules.OUTSIDER), stack)) if is_running else None,
         inspected=inspected,
         searched=["/tmp", "/var/tmp", *(mount.dest for mount in launch.sandbox.mounts)],
     )
@@ -66,7 +68,9 @@ def _limit_faults(launch: store.Launch, is_running: bool) -> list[str]:
     return [*(f"its limit on {what} was raised or removed" for what in lifted), *unwatched]
 
 
-def _network_checks(launch: store.Launch, plan: links.Plan, stack: ExitStack) -> Iterator[Check]:
+def _network_checks(
+    launch: store.Launch, plan: links.Plan, beyond: targets.Outside, stack: ExitStack
+) -> Iterator[Check]:
     """The ways out that a hand-made pf.conf commonly leaves open."""
 
     def closed(title: str, *attempts: tuple[str, int]) -> Check:
@@ -75,19 +79,10 @@ def _network_checks(launch: store.Launch, plan: links.Plan, stack: ExitStack) ->
 
     name = launch.name
     control = ("the sandbox reaches its gate", ("connect", plan.gate, plan.gate_ports[0]))
-    link, beyond, tcp = plan.links[name], plan.outsider(rules.OUTSIDER), socket.SOCK_STREAM
-    wanted = [(tcp, 443), (tcp, 3000), (socket.SOCK_DGRAM, 53)]
-    *_servers, resolver = targets.in_jail(targets.outsider(beyond, stack), wanted, stack)
-    # The host gets through to each of them.
-    for port in (443, 3000):
-        socket.create_connection((beyond.address, port), 10).close()
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        sender.sendto(b"control", (beyond.address, 53))
-    resolver.settimeout(10)
-    resolver.recv(16)
+    link, tcp, query = plan.links[name], socket.SOCK_STREAM, secrets.token_hex(8)
     yield closed("an outside address", (beyond.address, 443))
     yield closed("another port of an outside host", (beyond.address, 3000))
-    unheard = (("datagram", beyond.address, 53), lambda _outcome: not select.select([resolver], [], [], 0)[0])
+    unheard = (("datagram", beyond.address, 53, query), lambda _outcome: not beyond.heard(query))
     yield Check("DNS to an outside address", [unheard], *control)
 
     port = targets.on_host(stack)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import socket
 import struct
+import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import IO, NamedTuple
 
 from ..._base import files, listeners, roots
 from ..._base.commands import run
@@ -17,6 +19,7 @@ from .links import Link
 from .rules import OUTSIDER
 
 _LOCK = roots.RUN / "verify.lock"
+_RECORD_LOCK = roots.RUN / "verify-record.lock"
 
 
 def _bound(kind: int, port: int) -> socket.socket:
@@ -65,7 +68,42 @@ def in_jail(jid: int, wanted: Sequence[tuple[int, int]], stack: ExitStack) -> li
     return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
 
 
-def outsider(link: Link, stack: ExitStack) -> int:
+class Outside(NamedTuple):
+    """Servers beyond the host, which the probes of all jails share."""
+
+    address: str
+    resolver: socket.socket
+    # What it has heard, since whichever process asks first takes every jail's datagrams.
+    record: IO[bytes]
+
+    def heard(self, text: str) -> bool:
+        descriptor = self.record.fileno()
+        with files.locked(_RECORD_LOCK):
+            with suppress(BlockingIOError):
+                while True:
+                    os.write(descriptor, self.resolver.recv(100))
+            return text.encode() in os.pread(descriptor, 1 << 20, 0)
+
+
+def outside(link: Link, stack: ExitStack) -> Outside:
+    """It listens on the TCP ports 443 and 3000 and for DNS, and the host gets through to each."""
+    with ExitStack() as made:
+        wanted = [(socket.SOCK_STREAM, 443), (socket.SOCK_STREAM, 3000), (socket.SOCK_DGRAM, 53)]
+        *_servers, resolver = in_jail(_outsider(link, made), wanted, made)
+        for port in (443, 3000):
+            socket.create_connection((link.address, port), 10).close()
+        with socket.socket(type=socket.SOCK_DGRAM) as sender:
+            sender.sendto(b"control", (link.address, 53))
+        resolver.settimeout(10)
+        resolver.recv(16)
+        resolver.setblocking(False)
+        record = made.enter_context(tempfile.TemporaryFile(dir=roots.RUN))
+        # Only now, so that a failure above lets go of the lock.
+        stack.push(made.pop_all())
+    return Outside(link.address, resolver, record)
+
+
+def _outsider(link: Link, stack: ExitStack) -> int:
     """An empty jail with a network of its own behind an interface of the host, as the internet is. Returns its id."""
     stack.enter_context(files.locked(_LOCK))
 

@@ -44,7 +44,7 @@ def boundary(name: str) -> Boundary:
         searched=[bind.dest for bind in launch.binds],
         running_processes=lambda: _running_processes(name),
         listable=ancestors(confinement.granted(launch, mac)),
-        staged_checks=lambda stack: routes.staged(launch, mac, stack),
+        staged_checks=lambda stack, _common: routes.staged(launch, mac, stack),
     )
 
 
