@@ -63,7 +63,8 @@ options:
       elements: str
     max_budget:
       description:
-        - How many US dollars the key may spend. The last call can overshoot.
+        - How many US dollars the key may spend. The last call can overshoot. Without this collection's hooks in
+          LiteLLM, several can.
         - V(0) allows no call, except to models that the proxy prices at zero, which no budget limits.
         - A budget is refused if the key may use a paid model whose price the proxy does not know.
       type: float
@@ -113,8 +114,14 @@ options:
         A call that is still running when the wait ends is not charged to the new key.
     type: float
     default: 20
+  inherit_spend:
+    description:
+      - Start a new key with the spend of the last deleted key that had its alias and this module's mark, unless that
+        key's budget period has ended.
+    type: bool
+    default: false
   warn_unguarded:
-    description: Warn if the proxy lacks this collection's request hook.
+    description: Warn if the proxy lacks this collection's request hooks, or has old ones.
     type: bool
     default: false
 notes:
@@ -208,6 +215,11 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
             "This LiteLLM's keyless request hook is too old to follow a key's aliases, so a key can get round it. "
             "Run all of site.yml or, for a LiteLLM of your own, copy keyless_guard.py again."
         )
+    elif guard and guard.files_to_copy and options["warn_unguarded"]:
+        module.warn(
+            f"This LiteLLM lacks the current {', '.join(guard.files_to_copy)}, so a key may pass its budget or other "
+            "limits. Run all of site.yml or, for a LiteLLM of your own, see docs/guides/existing-litellm.md."
+        )
     unpriced = guard.unpriced if guard else None
     models = read_models(client, unpriced) if any(want.state == "present" for want in wanted) else Models(())
     plans = planner.plan(wanted, keys, purge_prefix)
@@ -218,7 +230,7 @@ def work(module: LiteLLMModule) -> dict[str, Any]:
 
     changes = [plan for plan in plans if plan.action != "unchanged"]
     if changes and not module.check_mode:
-        apply(client, changes, options["spend_delay"])
+        apply(client, changes, options["spend_delay"], options["inherit_spend"])
         confirm(planner.plan(wanted, read_keys(client), purge_prefix))
     return {
         "changed": bool(changes),
@@ -237,6 +249,7 @@ def main() -> None:
         "purge": {"type": "bool", "default": False},
         "purge_prefix": {"type": "str"},
         "spend_delay": {"type": "float", "default": 20},
+        "inherit_spend": {"type": "bool", "default": False},
         "warn_unguarded": {"type": "bool", "default": False},
     }
     module = LiteLLMModule(spec)

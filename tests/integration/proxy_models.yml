@@ -37,3 +37,8 @@ keyless_proxy_models:
   - {name: gemini-3.8-flash, provider: gemini, api_base: "http://127.0.0.1:9100/v1beta", api_key: provider-secret-own}
   - {name: retired-test, model: gpt-4-turbo, provider: openai, api_base: "http://127.0.0.1:9100/v1", api_key: provider-secret-alias}
   - {name: tagged-test, model: "library/tiny:1b", provider: ollama, api_base: "http://127.0.0.1:9100"}
+  # tests/support/billing_provider.py, which a test starts when it needs it.
+  - {name: billed-anthropic, provider: anthropic, api_base: "http://127.0.0.1:9101", api_key: provider-secret-billed, price: {input: 10, output: 100}}
+  - {name: billed-openai, provider: openai, api_base: "http://127.0.0.1:9101/v1", api_key: provider-secret-billed, price: {input: 10, output: 100}}
+  - {name: billed-gemini, provider: gemini, api_base: "http://127.0.0.1:9101/v1beta", api_key: provider-secret-billed, price: {input: 10, output: 100}}
+  - {name: billed-compatible, provider: openai_compatible, api_base: "http://127.0.0.1:9101/v1", api_key: provider-secret-billed, price: {input: 10, output: 100}}

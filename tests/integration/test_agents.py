@@ -38,6 +38,12 @@ def test_each_agent_completes_a_request_and_its_own_key_pays():
     eventually(lambda: {name: key_record(name)["spend"] for name in spend} == pytest.approx(spend))
 
 
+def test_the_guard_passes_what_claude_code_sends_in_plan_mode():
+    before = len(provider_requests())
+    assert ANSWER in inside("claude", "claude -p --permission-mode plan hello")
+    assert any("safeguards" in call["body"] for call in provider_requests()[before:])
+
+
 @pytest.mark.parametrize("family", ["opus", "sonnet", "haiku"])
 def test_claude_codes_model_names_lead_to_an_allowed_model(family):
     assert ANSWER in inside("claude", f"claude --model {family} -p hello")

@@ -18,6 +18,7 @@ from tests.support.deployment import (
     chat_request,
     eventually,
     fetch,
+    forget_spend,
     inside,
     key_of,
     key_record,
@@ -68,6 +69,7 @@ def test_budgets_and_rate_limits_bite_and_outlast_a_new_key():
         shell("roaming", provider_features="web_tools"),
         shell("unlimited", models="unpriced-test", budget="unlimited"),
     ]
+    forget_spend("thrifty", "roaming")
     site(*declared)
     assert [chat("thrifty", max_tokens=1)[0] for _call in range(2)] == [200, 200]
     status, body = chat("thrifty", max_tokens=1)
@@ -89,6 +91,12 @@ def test_budgets_and_rate_limits_bite_and_outlast_a_new_key():
     assert [chat(name, max_tokens=1)[0] for name in ("thrifty", "roaming")] == [422, 200]
     ssh_key = (INTERNET / "ssh/id_ed25519").read_text().splitlines()[2]
     assert [secret for secret in (*old_keys, *all_keys(), "forge-token-for-tests", ssh_key) if secret in output] == []
+
+    site(*declared[1:])
+    assert not (GATE_KEYS / "thrifty.json").exists()
+    site(*declared)
+    assert key_record("thrifty")["spend"] == pytest.approx(2 * PRICE_OF_A_CALL)
+    assert chat("thrifty", max_tokens=1)[0] == 422
 
 
 def test_taking_a_host_off_ends_its_tunnels_and_nothing_else(tmp_path):

@@ -21,6 +21,7 @@ from tests.support.deployment import (
     changes,
     chat,
     eventually,
+    forget_spend,
     gate_ports,
     inside,
     keyless,
@@ -53,6 +54,7 @@ def tmux(name, *words):
 def sandboxes():
     for path in (DAY["workspace"], WALKED["workspace"]):
         as_operator("sh", "-ec", f"rm -rf {path}" + day.REPOSITORY.format(path=path))
+    forget_spend("day", "walked")
     site(DAY, WALKED)
     yield
     mark = Path("/var/lib/keyless/stopped/day.json")

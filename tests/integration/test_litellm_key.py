@@ -210,6 +210,23 @@ def test_a_hook_that_does_not_follow_aliases_is_named(key):
     assert "too old" not in str(manage(**key, **aliases))
 
 
+def test_hooks_that_are_old_or_missing_are_named(key):
+    old = 200, b'{"guard": 2, "unpriced_models": []}'
+    with relay(lambda method, path: old if path == "/keyless/guard" else None) as (url, _seen):
+        result = manage(url=url, **key, warn_unguarded=True)
+    assert "lacks the current keyless_guard.py, keyless_budget.py, keyless_http.py" in str(result)
+    assert "lacks" not in str(manage(**key, warn_unguarded=True))
+
+
+def test_deleting_a_key_straight_after_a_call_does_not_forgive_it(key):
+    for spent, inherit_spend in ((0, True), (0.02, True), (0.04, True), (0, False)):
+        secret = new_secret()
+        manage(**{**key, "key": secret}, max_budget=0.03, budget_duration="1mo", inherit_spend=inherit_spend)
+        assert facts(key)["spend"] == pytest.approx(spent)
+        assert chat(secret) == (200 if spent < 0.03 else 422)
+        manage(alias=key["alias"], state="absent")
+
+
 def test_a_rotation_straight_after_a_call_does_not_forgive_it(key):
     manage(**key, max_budget=0.01, budget_duration="1mo")
     period_end, successor = facts(key)["budget_reset_at"], new_secret()

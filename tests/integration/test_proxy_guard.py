@@ -76,6 +76,15 @@ def test_a_url_in_text_passes(route):
     assert reply.status == 200, reply.text
 
 
+def test_a_stored_item_is_remote_media():
+    body = {"model": "gpt-test", "input": [{"type": "item_reference", "id": "msg_1"}]}
+    with virtual_key() as key:
+        assert_refused(call("/v1/responses", body, key), "remote_media")
+    with key_that_allows("remote_media") as key, provider_requests() as seen:
+        assert call("/v1/responses", body, key).status == 200
+    assert seen[0]["body"]["input"] == body["input"]
+
+
 def test_a_body_cannot_grant_itself_a_feature():
     claim = {"keyless_allow": FEATURES}
     body = {**body_that_uses("web_tools", chat), "metadata": {**claim, "user_api_key_metadata": claim}}
@@ -126,7 +135,11 @@ def test_a_websocket_needs_every_feature(features, status):
 
 
 def test_the_guard_reports_to_the_master_key_alone():
-    assert call("/keyless/guard").json == {"guard": 2, "unpriced_models": ["unpriced-test"]}
+    assert call("/keyless/guard").json == {
+        "guard": 3,
+        "hooks": ["keyless_budget", "keyless_http"],
+        "unpriced_models": ["unpriced-test"],
+    }
     assert call("/keyless/guard", key="sk-not-a-key-of-this-proxy").status == 401
     with virtual_key() as key:
         assert call("/keyless/guard", key=key).status in (401, 403)

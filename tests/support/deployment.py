@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from tests.support import litellm_keys
+from tests.support.proxy import sql
 from tests.support.world import INTERNET, PROVIDER_LOG
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -54,6 +55,11 @@ def site(*extra_sandboxes, options=(), succeeds=True, **variables):
     """Run site.yml with these sandboxes besides the usual ones. The proxy is left as it is, to save time."""
     words = ["-i", INVENTORY, "site.yml", "--skip-tags", "proxy,verify", *options]
     return playbook(*words, variables={"extra_sandboxes": extra_sandboxes, **variables}, succeeds=succeeds)
+
+
+def forget_spend(*names):
+    """A sandbox inherits what an earlier one of its name spent, as in the last run of a test."""
+    sql(f"""DELETE FROM "LiteLLM_DeletedVerificationToken" WHERE key_alias ~ '/({"|".join(names)})$'""")
 
 
 def usual_sandboxes():

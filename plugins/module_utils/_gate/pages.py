@@ -17,9 +17,10 @@ REFUSALS = {
     "stopped": "this sandbox was stopped with `keyless stop`.",
     "unsupported": "the gate does not forward this kind of request.",
     "too_many_connections": f"this sandbox has {shares.CONNECTIONS} connections open, which is its share.",
+    "too_large": "a model call must be smaller than 50 MB.",
 }
 # The others get 403.
-STATUSES = {"too_many_connections": "429:"}
+STATUSES = {"too_many_connections": "429:", "too_large": "413:"}
 
 _FAILURES = {
     "CONNECT_FAIL": "it could not connect (%E)",

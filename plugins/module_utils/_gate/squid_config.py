@@ -24,6 +24,8 @@ _POST_ROUTES = (
     r"^/v1beta/models/[A-Za-z0-9][A-Za-z0-9._:/@+-]*:(generateContent|streamGenerateContent|countTokens)(\?alt=sse)?$",
 )
 _GET_ROUTES = (r"^/v1/models(\?(limit|client_version)=[0-9.]+)?$",)
+# request_body_max_size would limit uploads to the internet too. The proxy counts a chunked body as it arrives.
+_FIFTY_MB_OR_MORE = r"^0*([5-9][0-9]{7}|[1-9][0-9]{8,})$"
 # An allowlist, because LiteLLM takes credentials and orders from many headers.
 _MODEL_HEADERS = (
     *("Host", "Accept", "User-Agent", "Connection", "Content-Type", "Content-Length", "Transfer-Encoding"),
@@ -121,6 +123,8 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     yield from acl("internal", "dst", INTERNAL)
     yield from roster.reserved.gate_lines()
     yield "http_access deny model_port !inference not_inference"
+    yield f"acl long_body req_header Content-Length {_FIFTY_MB_OR_MORE}"
+    yield "http_access deny model_port long_body too_large"
     yield "http_access deny !CONNECT !web unsupported"
     yield "never_direct allow model_port"
     yield "always_direct allow !model_port"

@@ -44,7 +44,12 @@ def litellm_config(models: Sequence[Model], shared: bool = False) -> str:
     config = {
         "model_list": [_deployment(model) for model in models],
         "litellm_settings": {
-            "callbacks": ["keyless_guard.guard", "keyless_formats.formats"],
+            "callbacks": [
+                "keyless_guard.guard",
+                "keyless_formats.formats",
+                "keyless_budget.budget",
+                "keyless_http.http",
+            ],
             "custom_provider_map": [{"provider": "keyless_echo", "custom_handler": "keyless_echo.echo"}],
             # An agent sends its own vendor's parameters, whichever model answers.
             "drop_params": True,

@@ -17,6 +17,7 @@
     aggregate: "{{ _gate_keys.aggregate if gate_state == 'present' else [] }}"
     purge: true
     purge_prefix: "{{ _gate.alias_prefix }}"
+    inherit_spend: true
     warn_unguarded: true
     # The role's proxy records spend within 6 seconds.
     spend_delay: "{{ 10 if _gate.proxy.managed else omit }}"

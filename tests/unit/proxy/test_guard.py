@@ -59,6 +59,21 @@ REFUSED = {
         {"systemInstruction": {"parts": [{"fileData": {"fileUri": URL}}]}},
         {"generateContentRequest": parts({"fileData": {"fileUri": URL}})},
         {"cachedContent": "cachedContents/1"},
+        {"conversation": "conv_1"},
+        {"previous_response_id": "resp_1"},
+        *(
+            {"input": [item], "store": store}
+            for store in (True, False)
+            for item in [
+                {"type": "item_reference", "id": "msg_1"},
+                {"type": "item_reference", "id": "msg_1", "content": "x"},
+                {"id": "msg_1"},
+                {"type": None, "id": "msg_1"},
+                {"type": "image_generation_call", "id": "ig_1", "result": None},
+            ]
+        ),
+        {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]},
+        {"messages": [{"role": "assistant", "audio": {"id": "audio_1"}}]},
     ],
     "web_tools": [
         {"web_search_options": {}},
@@ -110,24 +125,26 @@ REFUSED = {
                 "extra_headers",
                 "headers",
                 "extra_query",
-                "custom_llm_provider",
                 "success_callback",
-                "langfuse_host",
                 "litellm_metadata",
                 "metadata",
-                "no-log",
-                "background",
-                "_model",
-                "not_invented_yet",
             ]
         ),
         {"extra_body": {"temperature": 1}},
         {"fallbacks": ["other"]},
         {"metadata": {"keyless_allow": list(guard.FEATURES)}},
-        {"generationConfig": {"httpOptions": {"baseUrl": URL}}},
+    ],
+    "unknown": [
+        *({name: "x"} for name in ["custom_llm_provider", "langfuse_host", "no-log", "background", "_model", "new"]),
+        {"generationConfig": {"httpOptions": {"timeout": 1}}},
     ],
 }
 ALLOWED = [
+    {"safeguards": [{"type": "dangerous_tool_use", "classifier_context": {"git_state": {"remote": URL}}}]},
+    {"input": [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "gAAA"}]},
+    {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}], "store": False, "previous_response_id": None},
+    {"input": [{"id": "msg_1", "role": "assistant", "content": []}, {"type": "message", "id": "m", "content": "x"}]},
+    {"input": [{"type": "function_call", "id": "fc_1", "call_id": "c", "name": "n", "arguments": "{}"}]},
     {"model": "m", "stream": True, "metadata": {"user_id": "u"}, "mcp_servers": [], "api_key": None, "tools": None},
     {"messages": [{"role": "user", "content": URL}], "system": URL},
     {"input": URL, "instructions": URL, "text": {"format": {"schema": SCHEMA}}, "client_metadata": {"a": "b"}},
@@ -191,6 +208,16 @@ def test_the_refusal_names_the_place_and_the_remedy_but_no_value():
         "To allow it, add client_credentials to the sandbox's provider_features."
     )
     assert "\x1b" not in guard.refusal(found[2:], set())
+    assert guard.refusal(found, {"web_tools", "client_credentials"}) is None
+
+
+def test_an_unknown_field_is_refused_without_advice_to_open_the_widest_feature():
+    found = list(guard.body_needs({"new": 1, "web_search_options": {}}))
+    assert "add web_tools to" in guard.refusal(found, set())
+    assert guard.refusal(found, {"web_tools"}) == (
+        "The keyless guard refused this request: it does not know the field new. "
+        "Have the agent leave it out, or upgrade keyless.sandbox."
+    )
     assert guard.refusal(found, {"web_tools", "client_credentials"}) is None
 
 

@@ -30,9 +30,12 @@ def _delete(client: Client, keys: Sequence[Key]) -> None:
             raise
 
 
-def _create(client: Client, plan: Plan) -> None:
+def _create(client: Client, plan: Plan, inherit_spend: bool) -> None:
+    now, alias = datetime.now(timezone.utc), plan.wanted.alias
+    deleted = [Key(row) for row in client.last_deleted_keys(alias)] if inherit_spend else []
+    spend = planner.spend_left_behind(alias, deleted, now)
     try:
-        client.post("/key/generate", {**plan.creation(datetime.now(timezone.utc)), "key": plan.wanted.secret})
+        client.post("/key/generate", {**plan.creation(now), "key": plan.wanted.secret, "spend": spend})
     except StatusError:
         # An overlapping run may have been first, with the same secret.
         if not any((key.alias, key.hash) == (plan.wanted.alias, plan.wanted.hash) for key in read_keys(client)):
@@ -72,13 +75,13 @@ def _replace(client: Client, plans: Sequence[Plan], spend_delay: float) -> None:
         client.post("/key/update", {**plan.update(), "key": plan.kept.hash})
 
 
-def apply(client: Client, plans: Sequence[Plan], spend_delay: float) -> None:
+def apply(client: Client, plans: Sequence[Plan], spend_delay: float, inherit_spend: bool = False) -> None:
     for plan in plans:
         _keep_key_file(plan)
     _delete(client, [key for plan in plans if plan.action == "deleted" for key in plan.found])
     for plan in plans:
         if plan.action == "created":
-            _create(client, plan)
+            _create(client, plan, inherit_spend)
         elif plan.action == "updated" and plan.kept:
             client.post("/key/update", {**plan.update(), "key": plan.kept.hash})
     replacements = [plan for plan in plans if plan.action in ("rotated", "healed")]

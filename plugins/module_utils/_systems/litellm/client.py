@@ -110,6 +110,11 @@ class Client:
                 return list(rows.values())
         raise KeylessError(f"The keys at {self.url} kept changing while they were read. Run again.")
 
+    def last_deleted_keys(self, alias: str) -> list[dict[str, Any]]:
+        """From LiteLLM's archive, the newest first. Some releases take the alias for a substring."""
+        query = {"status": "deleted", "key_alias": alias, "sort_by": "created_at", "sort_order": "desc"}
+        return self.items(self.get("/key/list", size=PAGE_SIZE, return_full_object="true", **query), "keys")
+
     def _request(self, method: str, path: str, body: Mapping[str, Any] | None) -> dict[str, Any]:
         target, login = self._root + path, f"Bearer {self.master_key}"
         try:

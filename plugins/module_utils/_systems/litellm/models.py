@@ -13,6 +13,8 @@ from .client import Client, StatusError
 from .keys import ALL_MODELS
 
 _FREE_PROVIDERS = ("ollama/", "ollama_chat/")
+GUARD_VERSION = 3
+_HOOKS = ("keyless_guard", "keyless_budget", "keyless_http")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Guard:
 
     unpriced: Sequence[str]
     follows_aliases: bool
+    # The files that LiteLLM should load beside the guard, and the guard's own if it is old.
+    files_to_copy: Sequence[str] = ()
 
 
 def read_guard(client: Client) -> Guard | None:
@@ -100,7 +104,11 @@ def read_guard(client: Client) -> Guard | None:
         if error.status == 404:
             return None
         raise
-    return Guard(client.items(reply, "unpriced_models"), reply["guard"] != 1) if reply.get("guard") else None
+    if not reply.get("guard"):
+        return None
+    loaded = [*reply.get("hooks", ()), *(["keyless_guard"] if reply["guard"] >= GUARD_VERSION else [])]
+    lacking = [f"{name}.py" for name in _HOOKS if name not in loaded]
+    return Guard(client.items(reply, "unpriced_models"), reply["guard"] != 1, lacking)
 
 
 def _read_retiring(client: Client) -> Sequence[tuple[str, str]]:

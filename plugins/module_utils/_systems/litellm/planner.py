@@ -117,6 +117,13 @@ def spend_shares(keys: Sequence[Key], now: datetime) -> dict[str, float]:
     return shares
 
 
+def spend_left_behind(alias: str, deleted: Sequence[Key], now: datetime) -> float:
+    """What the last deleted key of this alias had spent in a period that still runs. It held its forerunners' too."""
+    ours = [key for key in deleted if key.alias == alias and key.mark and key.row.get("deleted_at")]
+    last = max((key.row["deleted_at"] for key in ours), default=None)
+    return sum(spend_shares([key for key in ours if key.row["deleted_at"] == last], now).values())
+
+
 def _principal(keys: Sequence[Key]) -> Key | None:
     """The latest successor of an unfinished rotation, or else the oldest key."""
     successors = [key for key in keys if key.mark.get("successor_of")]

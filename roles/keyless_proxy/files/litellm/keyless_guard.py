@@ -8,20 +8,20 @@ It wraps LiteLLM's authentication rather than use a pre-call hook, which token c
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 CREDENTIALS, MEDIA, MCP, WEB = FEATURES = ("client_credentials", "remote_media", "mcp_servers", "web_tools")
+# A field that may be one of LiteLLM's own arguments. CREDENTIALS allows it, but is too much to advise for it.
+UNKNOWN = "unknown"
 
 # A feature, and the place in the request that needs it.
 Need = tuple[str, str]
 _guarded: ContextVar[int] = ContextVar("keyless_guard")
-_readers: set[asyncio.Task[None]] = set()
 
 
 def _names(text: str) -> frozenset[str]:
@@ -39,8 +39,8 @@ _SETTINGS = _names("""
     stop stop_sequences seed presence_penalty frequency_penalty repetition_penalty logit_bias logprobs top_logprobs
     response_format text output_config output_format verbosity modalities audio user safety_identifier service_tier
     reasoning reasoning_effort thinking speed parallel_tool_calls max_tool_calls function_call store include
-    truncation previous_response_id prompt_cache_key prompt_cache_retention prompt_cache_options cache_control
-    context_management client_metadata safety_settings tool_config dimensions encoding_format
+    truncation prompt_cache_key prompt_cache_retention prompt_cache_options cache_control
+    context_management client_metadata safety_settings tool_config dimensions encoding_format safeguards
 """)
 _CONVERSATION = _names("messages input system instructions contents system_instruction prediction tool_choice")
 _NESTED_REQUESTS = _names("config generation_config generate_content_request")
@@ -48,10 +48,11 @@ _GENERATION_SETTINGS = _SETTINGS | _names("""
     candidate_count response_mime_type response_schema response_json_schema response_modalities response_logprobs
     thinking_config media_resolution speech_config image_config
 """)
+_STEERING = re.compile(r"api_(key|base|version)|base_url|headers|extra_\w+|\w*(fallbacks|callback|metadata)")
 _METADATA = _names("user_id session_id trace_id")
 _FEATURE_FIELDS = {
     **dict.fromkeys(_names("mcp_servers"), MCP),
-    **dict.fromkeys(_names("cached_content conversation vector_store_ids"), MEDIA),
+    **dict.fromkeys(_names("cached_content conversation previous_response_id vector_store_ids"), MEDIA),
     **dict.fromkeys(_names("web_search_options search_parameters enable_search plugins container prompt"), WEB),
 }
 
@@ -102,6 +103,8 @@ def body_needs(body: Mapping[str, Any], where: str = "", settings: frozenset[str
             yield from _tools_needs(value, place)
         elif field in _CONVERSATION:
             yield from _content_needs(value, field, place)
+            if field == "input":
+                yield from _stored_items_needs(value, place, may_store=body.get("store") is not False)
         elif field in _NESTED_REQUESTS and isinstance(value, Mapping):
             yield from body_needs(value, f"{place}.", _GENERATION_SETTINGS)
         elif name == "metadata" and isinstance(value, Mapping):
@@ -110,7 +113,7 @@ def body_needs(body: Mapping[str, Any], where: str = "", settings: frozenset[str
             # An empty web_search_options turns the search on.
             yield from [(_FEATURE_FIELDS[field], place)] if value not in ([], False) else []
         elif field not in settings:
-            yield CREDENTIALS, place
+            yield CREDENTIALS if _STEERING.fullmatch(field) else UNKNOWN, place
             # extra_body and fallbacks can hold a whole request.
             for inner in _items(value):
                 yield from body_needs(inner, f"{place}.") if isinstance(inner, Mapping) else ()
@@ -118,6 +121,22 @@ def body_needs(body: Mapping[str, Any], where: str = "", settings: frozenset[str
 
 def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _stored_items_needs(items: Any, place: str, may_store: bool) -> Iterator[Need]:
+    """An item that gives an ID in place of its content is filled in from what the provider has stored."""
+    for item in _items(items):
+        if not isinstance(item, Mapping) or not item.get("id"):
+            continue
+        kind = item.get("type") or ("message" if "role" in item else "item_reference")
+        if kind == "reasoning":
+            # Only OpenAI's models encrypt theirs. With `store: false`, an agent is handing another model's back.
+            is_stored = may_store and not item.get("encrypted_content")
+        else:
+            given = {name for name, value in item.items() if value is not None}
+            is_stored = kind == "item_reference" or given <= {"id", "type", "status", "role"}
+        if is_stored:
+            yield MEDIA, f"{place} of type {kind}, which names a stored item,"
 
 
 def _tools_needs(tools: Any, place: str) -> Iterator[Need]:
@@ -163,6 +182,8 @@ def _part_needs(part: Mapping[str, Any], field: str, place: str) -> Iterator[Nee
     if kind.startswith("mcp_") or _PROVIDER_TOOL_RECORD.match(kind):
         yield MCP if kind.startswith("mcp_") else WEB, f"{place} of type {kind}"
         return
+    if field == "audio" and "id" in part:
+        yield MEDIA, f"{place}.id"
     opaque = _OPAQUE.get(kind) or _OPAQUE.get(field) or set()
     for name, value in part.items():
         is_text_document = (kind, name) == ("document", "source") and _is_text_source(value)
@@ -210,10 +231,16 @@ def allowed_features(metadata: Mapping[str, Any] | None) -> set[str]:
 def refusal(needs: Iterable[Need], allowed: set[str]) -> str | None:
     places: dict[str, str] = {}
     for feature, place in needs:
-        if feature not in allowed:
+        if (CREDENTIALS if feature == UNKNOWN else feature) not in allowed:
             places.setdefault(feature, "".join(filter(str.isprintable, place[:200])))
     if not places:
         return None
+    unknown = places.pop(UNKNOWN, None)
+    if not places:
+        return (
+            f"The keyless guard refused this request: it does not know the field {unknown}. "
+            "Have the agent leave it out, or upgrade keyless.sandbox."
+        )
     uses = "; ".join(f"{place} needs {feature}" for feature, place in places.items())
     remedy = f"To allow it, add {', '.join(places)} to the sandbox's provider_features."
     return f"The keyless guard refused this request: {uses}. {remedy}"
@@ -268,34 +295,9 @@ def judge(request: Any, body: Mapping[str, Any], key: Any, router: Any) -> str |
         )
     names = [*models, *(model for name in models for model in _provider_models(router, name))]
     needs = [*header_needs(request.headers.items()), *model_needs(names), *body_needs(body)]
+    # For keyless_budget.py: what the provider fetches is not in the size of the request.
+    request.scope["keyless_features"] = {CREDENTIALS if feature == UNKNOWN else feature for feature, _ in needs}
     return refusal(needs, allowed_features(key.metadata))
-
-
-async def read_to_the_end(events: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Relay `events`, and go on reading them if the caller stops."""
-    queue: asyncio.Queue[bytes | None] = asyncio.Queue()
-
-    async def read() -> None:
-        try:
-            async for event in events:
-                queue.put_nowait(event)
-        finally:
-            queue.put_nowait(None)
-
-    reader = asyncio.create_task(read())
-    _readers.add(reader)
-    reader.add_done_callback(_readers.discard)
-    while (event := await queue.get()) is not None:
-        yield event
-    await reader
-
-
-def _bill_abandoned_gemini_streams() -> None:
-    """LiteLLM 1.114 charges for another vendor's stream in Gemini's format only if it is read to its end."""
-    from litellm.google_genai.adapters.transformation import GoogleGenAIAdapter as Adapter
-
-    translate = Adapter.translate_completion_output_params_streaming
-    Adapter.translate_completion_output_params_streaming = lambda *args: read_to_the_end(translate(*args))
 
 
 def _install() -> Any:
@@ -336,13 +338,13 @@ def _install() -> Any:
         names = {deployment["model_name"] for deployment in (router.get_model_list() if router else None) or ()}
         # A wildcard has no one price. Its models are judged as they are called.
         unpriced = sorted(name for name in names if "*" not in name and _is_unpriced(router, name))
+        hooks = [name for name in ("keyless_budget", "keyless_http") if hasattr(proxy_server.app.state, name)]
         # Reading the mark proves that requests do pass through `authenticate`.
-        return {"guard": _guarded.get(), "unpriced_models": unpriced}
+        return {"guard": _guarded.get(), "hooks": hooks, "unpriced_models": unpriced}
 
     proxy_server.app.dependency_overrides[auth.user_api_key_auth] = authenticate
     proxy_server.app.dependency_overrides[auth.user_api_key_auth_websocket] = authenticate_websocket
     proxy_server.app.add_api_route("/keyless/guard", report, methods=["GET"], response_model=None)
-    _bill_abandoned_gemini_streams()
     return CustomLogger()
 
 
