@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from tests import testhost
-from tests.benchmark import linux, logs
+from tests.benchmark import linux, logs, snapshots
 from tests.benchmark.rows import HEADING, Row
 from tests.freebsd.remote import CHECKOUT, Remote
 
@@ -41,6 +41,7 @@ def main():
     if Path("/run/keyless-test-host").exists():
         subprocess.run([sys.executable, "-m", "tests.support.world"], stdout=subprocess.DEVNULL, check=True)
         show(linux.measure())
+        show(snapshots.measure())
         return show(logs.measure())
     print(HEADING, flush=True)
     status = testhost.run([sys.executable, "-m", "tests.benchmark"])

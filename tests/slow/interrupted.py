@@ -14,12 +14,12 @@ COMMAND = Path("/usr/local/bin/keyless")
 VERBS = [("snapshot", "new"), ("reset", "saved", "--yes"), ("reset", "--refresh", "--yes")]
 
 
-def _kills(words, prepare):
-    """Yields after each kill. It ends when the verb gets through."""
+def kills(program, words, prepare):
+    """Yields after each kill of a program that uses the installed code. It ends when that gets through."""
     python = COMMAND.read_text().splitlines()[0].removeprefix("#!").split()
     hook = killer.HOOK.replace('"/keyless/sandbox/plugins/"', '"/opt/keyless/lib/"')
     with tempfile.NamedTemporaryFile("r") as record, tempfile.NamedTemporaryFile("w") as script:
-        print(f"exec({hook!r}, {{'RECORD': {record.name!r}}})", COMMAND.read_text(), sep="\n", file=script, flush=True)
+        print(f"exec({hook!r}, {{'RECORD': {record.name!r}}})", program, sep="\n", file=script, flush=True)
         while True:
             prepare()
             done = subprocess.run([*python, script.name, *words], input="", capture_output=True, text=True)
@@ -67,7 +67,7 @@ def check(name, words, source, workspace, home):
         "--refresh": (["baseline"], ["new source", None, None, None], False),
     }[words[1]]
     states, next_verbs = [], itertools.cycle(["diff", "snapshot", "start"])
-    for step in _kills([words[0], name, *words[1:]], prepare):
+    for step in kills(COMMAND.read_text(), [words[0], name, *words[1:]], prepare):
         succeeds(verb := next(next_verbs), name, *["--list"] * (verb == "snapshot"))
         states.append(found())
         assert states[-1] in (before, after), step

@@ -137,7 +137,8 @@ def limits() -> dict[str, Any]:
     groups = ""
     with contextlib.suppress(OSError), open("/proc/self/cgroup", encoding="ascii") as file:
         groups = file.read()
-    return {"open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[1], "cgroups": groups}
+    home, open_files = os.statvfs(os.path.expanduser("~")), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return {"open_files": open_files, "cgroups": groups, "disk": home.f_blocks * home.f_frsize}
 
 
 def _is_out_of_reach(path: str, error: OSError) -> bool:

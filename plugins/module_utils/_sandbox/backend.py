@@ -141,6 +141,9 @@ class Provisioner(Protocol):
 
     def halt(self, name: str) -> None: ...
 
+    def limit_disk(self, sandbox: Sandbox) -> None:
+        """For `Fit.needs_disk`. Nothing runs in it."""
+
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         """It replaces the present workspace."""
 

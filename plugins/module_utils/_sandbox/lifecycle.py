@@ -186,6 +186,8 @@ class Lifecycle:
             site.create(sandbox, found)
         elif action == Action.HALT:
             site.halt(name)
+        elif action == Action.DISK:
+            site.limit_disk(sandbox)
         elif action in (Action.START, Action.UPDATE):
             site.activate(sandbox, found)
         else:

@@ -21,6 +21,7 @@ class Action(Enum):
     DELETE = "delete"
     CREATE = "create"
     HALT = "end its processes"
+    DISK = "move its files to fit limits.disk"
     CLONE = "make workspace"
     GIVE = "give its files to the agent's account"
     CONFIGURE = "write its settings"
@@ -67,6 +68,8 @@ class Fit:
     has_old_image: bool = False
     #: Whether something changes that a running process would keep.
     needs_halt: bool = False
+    #: Whether its files must move, since their disk is not as limits.disk says.
+    needs_disk: bool = False
     #: These two are for a sandbox that lives on.
     needs_update: bool = False
     has_home: bool = True
@@ -178,16 +181,17 @@ def _actions(sandbox: Sandbox, seen: Observed, fit: Fit, is_retired: bool, lives
     clones = sandbox.has_clone and (is_renewed or not seen.has_workspace)
     runs = seen.presence.is_running and not is_retired and not is_renewed
     may_run = sandbox.state == "present" and not seen.is_braked
-    halts = runs and (clones or fit.needs_halt or bool(fit.misowned) or not may_run)
+    halts = runs and (clones or fit.needs_halt or fit.needs_disk or bool(fit.misowned) or not may_run)
     starts = lives_on and may_run and (halts or not runs)
     due = {
         Action.BUILD: is_new and bool(fit.missing_image),
         Action.DELETE: is_renewed,
         Action.CREATE: is_new,
         Action.HALT: halts,
+        Action.DISK: fit.needs_disk,
         Action.CLONE: clones,
         Action.GIVE: bool(fit.misowned) and not is_renewed,
-        Action.CONFIGURE: is_new or is_retired or not seen.has_settings,
+        Action.CONFIGURE: is_new or is_retired or fit.needs_disk or not seen.has_settings,
         Action.START: starts,
         Action.UPDATE: lives_on and not starts and (is_new or is_retired or fit.needs_update),
         # A jail's home is set up from inside.

@@ -23,6 +23,7 @@ from .upstream import Proxy, read_proxy_of
 
 # Squid listens on at most 128 ports: two for each sandbox and one for its own reports.
 MAX_ON_A_WORKSTATION = 63
+SMALLEST_DISK = 32 << 20
 # In any state.
 MAX_ENTRIES = 1000
 _PLATFORMS: Mapping[tuple[str, ...], str] = {("jail",): "freebsd", ("seatbelt",): "macos"}
@@ -132,6 +133,8 @@ def _check_enforceable(field: Field, sandbox: Sandbox, backends: tuple[str, ...]
     for row in unenforced(sandbox, backends):
         here, elsewhere = (" or ".join(BACKENDS[name] for name in names) for names in (backends, row.backends))
         field[row.name].complain(f"{here} cannot enforce it. Remove it, or use {elsewhere}.")
+    if "srt" in backends and (sandbox.limits.disk or SMALLEST_DISK) < SMALLEST_DISK:
+        field["limits"]["disk"].complain(f"a sandbox needs {SMALLEST_DISK >> 20}M or more.")
 
 
 def _check_models(field: Field, sandbox: Sandbox, proxy: Proxy | None) -> None:

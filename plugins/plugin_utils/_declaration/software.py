@@ -41,7 +41,8 @@ def with_software(host: Host, settings: Field, catalog: Catalog, platform: str) 
 
 
 def _packages(sandbox: Sandbox) -> list[str]:
-    return [*sandbox.packages, *(name for each in sandbox.components for name in each.packages)]
+    for_its_disk = ("e2fsprogs", "mount") if sandbox.limits.disk else ()
+    return [*sandbox.packages, *for_its_disk, *(name for each in sandbox.components for name in each.packages)]
 
 
 def _equipped(sandbox: Sandbox, host: Host, catalog: Catalog, platform: str) -> Sandbox:

@@ -56,6 +56,12 @@ CASES = {
     "new and stopped": ({**NEW, "state": "stopped"}, "create clone configure seed", "create clone configure update"),
     "idle": ({"is_running": False}, "", "start"),
     "new settings": ({"has_settings": False}, "configure", "configure"),
+    "another disk limit": ({"needs_disk": True}, "halt disk configure", "halt disk configure start"),
+    "new, with a disk limit": (
+        {**NEW, "needs_disk": True},
+        "create disk clone configure seed",
+        "create disk clone configure start seed",
+    ),
     "new seeds": ({"is_seeded": False}, "seed", "seed"),
     "a change while it runs": ({"needs_update": True}, "", "update"),
     "a change that a process would keep": ({"needs_halt": True}, "halt", "halt start"),

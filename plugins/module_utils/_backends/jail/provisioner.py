@@ -264,6 +264,9 @@ class JailProvisioner:
             self._seen = None
             lifecycle.stop(name, self._config, graceful=False)
 
+    def limit_disk(self, sandbox: Sandbox) -> None:
+        """Its quota is one of the settings that `activate` applies."""
+
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         clones.make(sandbox, source, owner, self._host, self._run.warn)
 

@@ -11,7 +11,7 @@ from ..._base import roots
 from ..._base.commands import SYSTEM_PYTHON, run
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary, Check, Judge, Outcome
-from ..workstation import binds, sessions, store
+from ..workstation import binds, disks, sessions, store
 from . import cgroups, view
 
 
@@ -51,7 +51,7 @@ def boundary(name: str) -> Boundary:
 
 
 def _limits(launch: store.Launch) -> list[Check]:
-    """Using a limit up would disturb the agent. So the probe shows its groups, and the host reads their limits."""
+    """Using a limit up would disturb the agent. So the probe shows its groups and its disk, and the host the rest."""
     name, declared = launch.name, launch.sandbox.limits
 
     def joined(controller: str) -> Judge:
@@ -61,7 +61,10 @@ def _limits(launch: store.Launch) -> list[Check]:
     live = cgroups.in_force(name) if sessions.running(name) else {}
     amounts = {what: amount for what in cgroups.CONTROLLERS if (amount := getattr(declared, what))}
     faults = [f"its limit on {what} was raised or removed" for what in amounts if (live.get(what) or 0) > amounts[what]]
+    faults += disks.faults(name, declared.disk)
     refusals = [(("limits",), joined(cgroups.CONTROLLERS[what])) for what in amounts]
+    if disk := declared.disk:
+        refusals.append((("limits",), lambda outcome: outcome["disk"] <= disk if outcome["ok"] else None))
     return [checks.limits(refusals, declared.open_files, faults)] if refusals or declared.open_files else []
 
 

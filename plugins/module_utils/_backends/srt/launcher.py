@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import platform
@@ -13,11 +14,13 @@ from pathlib import Path
 
 from ..._base import trees
 from ..._base.commands import SYSTEM_PATH
+from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._gate import shares
-from ..workstation import binds, jobs, sessions, store
+from ..._model.sandbox import Limits
+from ..workstation import binds, disks, jobs, sessions, store
 from ..workstation.store import Launch
-from . import bridge, cgroups, view
+from . import bridge, cgroups, scratch, view
 
 _KEYCTL = {"x86_64": 250, "aarch64": 219}
 _JOIN_SESSION_KEYRING = 1
@@ -32,6 +35,8 @@ def started(
     with contextlib.ExitStack() as session_end:
         with sandbox_lock(name), contextlib.ExitStack() as after_start:
             launch = store.SETTINGS.ready(name)
+            if faults := disks.faults(name, launch.sandbox.limits.disk):
+                raise KeylessError(f"{name} does not start until site.yml has put limits.disk in force: {faults[0]}")
             gate_ports = jobs.gate_ports_of(name)
             directory = session_end.enter_context(sessions.opened(name))
             settings = {"srt.json": json.dumps(view.srt_settings(launch, gate_ports))}
@@ -44,7 +49,7 @@ def started(
             for bind in launch.binds:
                 descriptors[bind] = trees.open_exactly(bind.source if bind.shared else os.path.realpath(bind.source))
                 after_start.callback(os.close, descriptors[bind])
-            options = view.layout(launch, descriptors, directory / "inside")
+            options = view.layout(launch, descriptors, directory / "inside", directory / "scratch")
             (directory / "layout").write_bytes(b"".join(os.fsencode(word) + b"\0" for word in options))
             layout = after_start.enter_context((directory / "layout").open("rb")).fileno()
             for stream in set(streams):
@@ -53,16 +58,16 @@ def started(
             command, passed = view.command(launch, layout, entrance.words), [layout, *descriptors.values()]
             env = {"PATH": SYSTEM_PATH, "HOME": "/nonexistent"}
             env[bridge.SOURCE_VARIABLE] = shares.source_address(gate_ports[0])
-            process = jobs.spawn(
-                launch, command, streams, lambda: _confine(entrance.files), cwd="/", env=env, pass_fds=passed
-            )
+            confine = functools.partial(_confine, entrance.files, directory / "scratch", launch.sandbox.limits)
+            process = jobs.spawn(launch, command, streams, confine, cwd="/", env=env, pass_fds=passed)
             session_end.callback(process.wait)
             session_end.callback(process.kill)
             sessions.begun(name, directory, process.pid)
         yield jobs.Session(process, signals)
 
 
-def _confine(groups: Sequence[Path]) -> None:
+def _confine(groups: Sequence[Path], temporary: Path, limits: Limits) -> None:
+    scratch.mount(temporary, limits)
     for group in groups:
         group.write_text("0")
     # The operator's session keyring would be inherited, whatever the uid.

@@ -11,7 +11,7 @@ from ..._sandbox.plan import Fit, Plan
 from ..._sandbox.sources import Survey
 from ..workstation import binds, store
 from ..workstation.provisioner import WorkstationProvisioner
-from . import apparmor, bridge, cgroups, view
+from . import apparmor, bridge, cgroups, scratch, view
 from .view import PLACES
 
 
@@ -31,7 +31,7 @@ class SrtProvisioner(WorkstationProvisioner):
         return Fit(launch, entries, setup.home_files)
 
     def prepare(self, library: Mapping[str, str]) -> None:
-        self.run.write([bridge.PROGRAM])
+        self.run.write([bridge.PROGRAM, scratch.PROGRAM])
         super().prepare(library)
         if not apparmor.is_current() and self.run.does("set up the AppArmor profile"):
             apparmor.install()

@@ -18,7 +18,7 @@ from ..._sandbox.agent_setup import Places
 from ..._systems.runtimes import NODE_BIN
 from ..workstation import binds, store
 from ..workstation.store import Bind, Launch
-from . import apparmor, bridge
+from . import apparmor, bridge, scratch
 
 SESSION = "/run/keyless/session"
 PLACES = Places(
@@ -35,8 +35,6 @@ PLACES = Places(
     model_port=1080,
 )
 _BUBBLEWRAP = "/usr/bin/bwrap"
-# The same program. AppArmor attaches the host's profile for it by its path.
-_BUBBLEWRAP_INSIDE = "/run/keyless/bwrap"
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 ENVIRONMENT = {
@@ -79,7 +77,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
             "allowWrite": ["/tmp", *(bind.dest for bind in launch.binds if bind.writable)],
             "denyWrite": binds.guarded_paths(launch.binds),
         },
-        "bwrapPath": _BUBBLEWRAP_INSIDE,
+        "bwrapPath": str(scratch.PROGRAM.path),
         "socatPath": str(bridge.PROGRAM.path),
     }
 
@@ -90,7 +88,7 @@ def host_paths() -> list[str]:
     return [*_SYSTEM, str(NODE_BIN.parent), str(roots.TOOLS), str(roots.LIBRARY), *settings]
 
 
-def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> list[str]:
+def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path, temporary: Path) -> list[str]:
     """The options with which bubblewrap builds the file system."""
     config = store.CONFIG / launch.name
     mounts = [
@@ -98,14 +96,14 @@ def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path) -> li
         *(("--ro-bind", str(path), f"/etc/{path.name}") for path in (config / "etc").iterdir()),
         ("--ro-bind", str(config / "files"), PLACES.config),
         ("--ro-bind", str(session), SESSION),
-        ("--ro-bind", _BUBBLEWRAP, _BUBBLEWRAP_INSIDE),
+        ("--ro-bind", _BUBBLEWRAP, scratch.BUBBLEWRAP_INSIDE),
         *(("--bind-fd" if bind.writable else "--ro-bind-fd", str(fd), bind.dest) for bind, fd in descriptors.items()),
     ]
     # Left to itself, bwrap makes a mount's parents closed to the agent.
     parents = sorted({str(parent) for *_how, dest in mounts for parent in Path(dest).parents} - {"/", "/tmp"})
     return [
         # bwrap's --proc covers parts of it, and the kernel then refuses srt a /proc of its own.
-        *("--bind", "/proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"),
+        *("--bind", "/proc", "/proc", "--dev", "/dev", *scratch.layout(temporary)),
         *(word for parent in parents for word in ("--dir", parent)),
         *(word for mount in mounts for word in mount),
     ]

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..._base.commands import run
 from ..._gate import store as gate_store
 from ..._sandbox.backend import Reset, Snapshots, Usage, Warn
 from ..._sandbox.launch import names_in
-from . import sessions, store
+from . import disks, sessions, store
 
 if TYPE_CHECKING:
     from ..._sandbox.work import Work
@@ -38,10 +37,7 @@ class Workstation:
     def usage(self, name: str) -> Usage:
         roster, running = gate_store.load_roster(), bool(sessions.running(name))
         address = f"127.0.0.1:{roster.ports_of(name)[0]}" if name in roster.callers else ""
-        # It fails for a file that goes meanwhile, and still gives the sum.
-        kilobytes = run(["du", "-sk", str(store.WORK / name)], check=False).stdout.split("\t")[0]
-        disk = int(kilobytes) * 1024 if kilobytes.isdigit() else None
-        return Usage(running, address, disk, self.memory_used(name) if running else 0)
+        return Usage(running, address, disks.used(name), self.memory_used(name) if running else 0)
 
     def with_files(self) -> list[str]:
         return names_in(store.WORK)

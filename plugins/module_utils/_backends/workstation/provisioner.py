@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ..._base import files
 from ..._base.changes import Run
 from ..._base.commands import SYSTEM_PYTHON
+from ..._base.errors import KeylessError
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
 from ..._sandbox import installation, sources
@@ -16,7 +18,7 @@ from ..._sandbox.launch import Launch, names_in
 from ..._sandbox.plan import Fit, Plan, Presence
 from ..._sandbox.sources import Survey
 from ..._systems import accounts, software
-from . import sessions, snapshots, store, work
+from . import disks, sessions, snapshots, store, work
 
 
 def _account(name: str) -> str:
@@ -39,6 +41,9 @@ class WorkstationProvisioner:
     def presence(self) -> Mapping[str, Presence]:
         stored, found = {*names_in(store.WORK), *_with_accounts()}, {}
         for name in {*stored, *names_in(sessions.DIRECTORY)}:
+            # One image that cannot be mounted must not stop the others. `fit` and `unsaved` report it.
+            with contextlib.suppress(KeylessError):
+                disks.attach(name)
             is_running = bool(sessions.running(name))
             found[name] = Presence(name in stored, is_running, is_running, store.workspace(name).exists())
         return found
@@ -52,6 +57,7 @@ class WorkstationProvisioner:
 
     def fit(self, sandbox: Sandbox, found: Survey) -> Fit:
         name, owner = sandbox.name, sources.borrowed_owner(sandbox, found)
+        disks.attach(name)
         if owner is None and (account := accounts.find(_account(name))):
             owner = account.pw_uid, account.pw_gid
         fit, before = self.settings(sandbox, found, owner or (-1, -1)), store.SETTINGS.load(name)
@@ -59,10 +65,12 @@ class WorkstationProvisioner:
             fit,
             is_created=owner is not None and store.home(name).exists(),
             needs_halt=fit.needs_halt or before is None or before.owner != owner,
+            needs_disk=not disks.is_as_declared(name, sandbox.limits.disk),
             misowned=files.misowned([store.home(name), store.workspace(name)], fit.launch.owner),
         )
 
     def unsaved(self, name: str) -> list[str]:
+        disks.attach(name)
         return ["snapshots"] if snapshots.has_any(name) else []
 
     def has_snapshots_of_clone(self, name: str) -> bool:
@@ -76,7 +84,7 @@ class WorkstationProvisioner:
         software.install(self.run, packages=names, formulae=names, environments=software.NODE, npm_projects=projects)
 
     def locked(self) -> AbstractContextManager[None]:
-        return nullcontext()
+        return contextlib.nullcontext()
 
     def prepare(self, library: Mapping[str, str]) -> None:
         installation.install(library, SYSTEM_PYTHON, self.run)
@@ -90,6 +98,8 @@ class WorkstationProvisioner:
             (store.WORK / name).chmod(0o700)
 
     def delete(self, name: str) -> None:
+        if (store.WORK / name).exists():
+            disks.detach(name, delete=True)
         snapshots.remove_leftovers(name)
         files.remove(store.WORK / name)
         accounts.remove(_account(name))
@@ -107,6 +117,9 @@ class WorkstationProvisioner:
     def halt(self, name: str) -> None:
         sessions.end(name)
 
+    def limit_disk(self, sandbox: Sandbox) -> None:
+        disks.resize(sandbox.name, sandbox.limits.disk)
+
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         work.make_clone(sandbox, source, owner, self.run.warn)
 
@@ -120,7 +133,18 @@ class WorkstationProvisioner:
         """Nothing is left over."""
 
     def uninstall(self, planned: Plan, discard: bool) -> None:
+        for name in () if discard else names_in(store.WORK):
+            if not disks.is_as_declared(name, None) and self.run.does(f"{name}: move its files out of its disk image"):
+                self._unpack(name)
         for account in () if discard else map(_account, _with_accounts()):
             if self.run.does(f"remove the account {account}"):
                 accounts.remove(account)
         self.run.remove(sessions.DIRECTORY, *([store.WORK] if discard else []))
+
+    def _unpack(self, name: str) -> None:
+        """So that the work that stays can be read without the `keyless` command."""
+        try:
+            disks.resize(name, None)
+        except KeylessError as error:
+            disks.detach(name)
+            self.run.warn(f"{error}\nTo read the files, run `mount -o loop {store.image(name)} /mnt`.")

@@ -20,12 +20,10 @@ from ..._sandbox import resets
 from ..._sandbox.backend import BASELINE, Change, Snapshot
 from ..._sandbox.launch import names_in
 from ..._sandbox.review.compare import compare
-from . import store
+from . import disks, store
 
 FORMAT = state.of_keys("number", "taken")
 _RECORD = "snapshot.json"
-# A snapshot leaves this much of the disk to the gate and the other sandboxes.
-_LEFT_FREE = 64 << 20
 
 
 def directory(name: str) -> Path:
@@ -33,6 +31,7 @@ def directory(name: str) -> Path:
 
 
 def parts(name: str) -> dict[str, Path]:
+    disks.attach(name)
     return {"workspace": store.workspace(name), "home": store.home(name)}
 
 
@@ -102,7 +101,7 @@ def take(name: str, label: str) -> None:
                 # APFS shares the blocks by itself, with the live files too.
                 earlier = saved(name, newest.name) / part if newest and system.NAME != "macos" else None
                 if top.exists():
-                    room = shutil.disk_usage(draft).free - _LEFT_FREE
+                    room = shutil.disk_usage(draft).free - store.LEFT_FREE
                     copies.copy(str(top.resolve()), draft / part, earlier=earlier, room=room)
 
 
@@ -157,8 +156,8 @@ def saved(name: str, label: str) -> Path:
 
 
 def workspaces(name: str, label: str) -> tuple[Path, Path] | None:
-    return saved(name, label) / "workspace", store.workspace(name)
+    return saved(name, label) / "workspace", parts(name)["workspace"]
 
 
 def other_changes(name: str, label: str) -> list[Change]:
-    return compare(saved(name, label) / "home", store.home(name), "home")
+    return compare(saved(name, label) / "home", parts(name)["home"], "home")

@@ -1,5 +1,6 @@
 """What a workstation keeps about each sandbox."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from ..._sandbox import launch
 CONFIG = roots.CONFIG / "sandboxes"
 # The agents' work, which outlives the declaration.
 WORK = roots.STATE / "sandboxes"
+# A snapshot or a disk image leaves this much of the disk to the gate and the other sandboxes.
+LEFT_FREE = 64 << 20
 SRT = roots.TOOLS / "srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js"
 
 
@@ -72,12 +75,25 @@ FORMAT = state.Format(_encode, _decode)
 SETTINGS = launch.Settings(CONFIG, FORMAT, lambda name: name in launch.names_in(WORK))
 
 
+def image(name: str) -> Path:
+    return WORK / name / "disk.img"
+
+
+def mount_point(name: str) -> Path:
+    return WORK / name / "disk"
+
+
+def top(name: str) -> Path:
+    """Where its home and its clone are. With an image, they show only after `disks.attach`."""
+    return mount_point(name) if os.path.exists(image(name)) else WORK / name
+
+
 def home(name: str) -> Path:
-    return WORK / name / "home"
+    return top(name) / "home"
 
 
 def workspace(name: str) -> Path:
-    return WORK / name / "workspace"
+    return top(name) / "workspace"
 
 
 def others_files(name: str) -> list[Path]:

@@ -14,11 +14,11 @@ from ..._sandbox import clone, resets, sources
 from ..._sandbox.backend import BASELINE, Reset, Warn
 from ..._sandbox.launch import Launch
 from ..._sandbox.work import Work
-from . import sessions, snapshots, store
+from . import disks, sessions, snapshots, store
 
 
 def of(name: str) -> Work:
-    return Work(store.WORK / name, "home", store.workspace(name), store.WORK / name / "origin.json")
+    return Work(store.top(name), "home", store.workspace(name), store.WORK / name / "origin.json")
 
 
 def make_home(name: str, owner: tuple[int, int]) -> None:
@@ -50,6 +50,9 @@ def _stage_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int
         with snapshots.explained("The source could not be copied", store.WORK):
             files.write_all([files.directory(staging, 0o711), files.directory(scratch, 0o700)])
             warnings = clone.fill(scratch, source, sandbox, owner)
+            if disks.size_of(sandbox.name):
+                disks.attach(sandbox.name)
+                disks.require_room(sandbox.name, [scratch], store.mount_point(sandbox.name))
             snapshots.stage_baseline(sandbox.name, scratch)
     finally:
         files.remove(staging)
@@ -105,13 +108,14 @@ def reset(launch: Launch, label: str, refresh: bool, warn: Warn) -> None:
 def go_back(launch: Launch, goal: Reset) -> None:
     """Under the sandbox's lock. It can be run again from any point."""
     name = launch.name
+    tops = snapshots.parts(name)
     sessions.end(name)
     with resets.marked(name, goal), progress.step(f"Going back to {goal.snapshot}"):
         if goal.refresh:
             snapshots.install_baseline(name)
         snapshots.remove_leftovers(name)
         snapshots.discard_newer(name, goal.snapshot)
-        for part, top in snapshots.parts(name).items():
+        for part, top in tops.items():
             with snapshots.explained(f"The {part} could not be put back", top.parent):
                 _restore(snapshots.saved(name, goal.snapshot) / part, top, launch.owner)
         if goal.refresh:
