@@ -148,6 +148,30 @@ def test_reset_asks_again_about_work_that_came_while_it_asked():
     assert asking.returncode == 1
 
 
+def test_snapshots_keep_holes_and_hard_links_and_see_an_edit_that_hides_itself():
+    inside("day", "truncate -s 1T sparse; echo one > a; ln a b; touch -d 2020-01-01 a")
+    HOST.keyless("snapshot", "day", "one")
+    inside("day", "echo two > a; touch -d 2020-01-01 a")
+    assert [each["path"] for each in HOST.json("diff", "day")["changes"]] == ["a", "b"]
+    HOST.keyless("snapshot", "day", "two")
+    assert (WORK / "day/snapshots/two/workspace/a").read_text() == "two\n"
+    assert (WORK / "day/snapshots/two/workspace/index.html").stat().st_nlink == 3
+    HOST.keyless("reset", "day", "one", "--yes")
+    assert inside("day", "cat b; stat -c %h b index.html; stat -c %b sparse") == "one\n2\n1\n0\n"
+
+
+def test_a_verb_that_takes_long_shows_it_on_a_terminal():
+    master, slave = pty.openpty()
+    with open("/run/keyless/locks/day") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command, env = ["keyless", "snapshot", "day", "slow"], {**os.environ, "TERM": "xterm"}
+        taking = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=slave, env=env)
+        os.close(slave)
+        assert os.read(master, 100).startswith(b"\rTaking the snapshot slow: ")
+    assert taking.communicate()[0] == b"Snapshot slow taken.\n"
+    os.close(master)
+
+
 def test_only_a_clone_has_snapshots_and_a_mistake_names_the_choices():
     assert "only mode: clone" in HOST.keyless("snapshot", "writer", status=125)
     assert "There are: baseline." in HOST.keyless("diff", "day", "nope", status=125)

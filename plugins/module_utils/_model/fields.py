@@ -119,7 +119,7 @@ TABLE = (
     Row("limits.memory", None, ("srt", "jail"), is_lower),
     Row("limits.processes", None, ("srt", "jail"), is_lower),
     Row("limits.open_files", narrows=is_lower),
-    Row("limits.disk", None, ("jail",), is_lower),
+    Row("limits.disk", None, ("srt", "jail"), is_lower),
     Row("ports", whole(read_network.read_ports), ("jail", "seatbelt"), _loses_a_port, is_grant=True),
     Row("network", whole(read_network.read_network), ("jail",), shorthand="mode"),
     Row("direct", whole(read_network.read_direct), ("jail",), loses_any, is_grant=True),

@@ -149,10 +149,15 @@ def test_the_proxys_models_are_held_against_budgets_and_secrets():
     assert "provider keys" in problems({**model, "free": True}, secrets={"TOKEN": "k" * 20})[0]
 
 
-@pytest.mark.parametrize("fields", [{"limits": {"disk": "5G"}}, {"ports": {"port": 7888, "from": "192.168.86.0/24"}}])
+@pytest.mark.parametrize("fields", [{"direct": "192.0.2.5:53"}, {"ports": {"port": 7888, "from": "192.168.86.0/24"}}])
 def test_a_field_that_the_back_end_cannot_enforce_is_an_error_there(fields):
     assert "srt on Linux cannot enforce it" in problem_with(**fields)
     assert declared(backends=("jail",), **fields) != declared(backends=("jail",))
+
+
+def test_a_disk_on_linux_has_no_default_and_a_smallest_size():
+    assert (declared().limits.disk, declared(limits={"disk": "32M"}).limits.disk) == (None, 32 << 20)
+    assert "32M or more" in problem_with(limits={"disk": "31M"})
 
 
 def test_users_add_agents_toolchains_and_presets():

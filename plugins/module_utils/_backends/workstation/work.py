@@ -85,7 +85,9 @@ def _restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
         # Clones cost little, and a Mac's files have flags and access lists that no comparison sees.
         files.remove(live)
         files.write(files.directory(live, 0o700, *owner))
-        copies.copy(str(saved.resolve()), live, owner=owner)
+        # The first release's baseline has no home.
+        if saved.exists():
+            copies.copy(str(saved.resolve()), live, owner=owner)
     else:
         copies.restore(saved, live, owner)
 
