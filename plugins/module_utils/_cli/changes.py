@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._base import progress
 from .._base.display import printable
 from .._base.errors import KeylessError
 from .._sandbox.backend import Backend, Change
@@ -53,9 +54,11 @@ def write_patch(backend: Backend, name: str, label: str, *, everything: bool, ra
         raise KeylessError(f"The workspace of {name} is no clone. Its files are in its source, so use git there.")
     sandbox, source = backend.settings.find(name).sandbox, backend.work(name).origin().source
     target, changes = checkout.of(source, trees[0]), compare(*trees, "workspace")
-    made = selection.select(*trees, changes, target, everything=everything, raw=raw, exclude=sandbox.workspace.exclude)
     with tempfile.TemporaryFile() as whole:
-        count = patch.write(made, sandbox.secrets, whole)
+        with progress.step("Making the patch"):
+            exclude = sandbox.workspace.exclude
+            made = selection.select(*trees, changes, target, everything=everything, raw=raw, exclude=exclude)
+            count = patch.write(made, sandbox.secrets, whole)
         whole.seek(0)
         sys.stdout.flush()
         if exact:

@@ -11,6 +11,8 @@ from . import values
 from .reader import Field
 from .sandbox import Mount, Workspace
 
+# On Linux, each takes a descriptor and some arguments of bubblewrap at every start.
+MAX_MOUNTS = 500
 _GIT_URL = re.compile(r"(https?|ssh|git)://[^-\s]\S*|[\w.][\w.-]*@[\w.][\w.-]*:\S+")
 # The sandbox's own system lies here. A mount below the workspace or the home would follow the agent's links.
 _TAKEN = (
@@ -51,7 +53,11 @@ def _pattern(value: object) -> str:
 
 def read_mounts(field: Field) -> tuple[Mount, ...]:
     mounts: list[Mount] = []
-    for item in field.items():
+    items = field.items()
+    if len(items) > MAX_MOUNTS:
+        field.complain(f"it has {len(items)} entries. Keep to {MAX_MOUNTS}, or mount a directory above them.")
+        return ()
+    for item in items:
         mount = item.mapping(("src", "dest", "mode"), shorthand="src")
         source = mount["src"].require(values.absolute_path, "/srv/docs")
         mode: Any = mount["mode"].read(values.one_of(("ro", "rw")), "ro")

@@ -14,7 +14,7 @@ from .._base.locks import SandboxLocks
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, installation, observe, resets, sources
+from . import attach, host_keys, installation, observe, resets, sources
 from .backend import Backend
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
@@ -89,7 +89,9 @@ class Lifecycle:
                     self._delete(step.name)
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
-            with_the_work = [sources.WRITABLE_RECORD, brake.DIRECTORY, resets.DIRECTORY] if discard else []
+            with_the_work = (
+                [sources.WRITABLE_RECORD, host_keys.DIRECTORY, brake.DIRECTORY, resets.DIRECTORY] if discard else []
+            )
             self._run.remove(roots.TOOLS, self._backend.settings.root, *with_the_work)
 
     @contextlib.contextmanager

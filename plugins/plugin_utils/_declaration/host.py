@@ -15,7 +15,7 @@ from ...module_utils._model.host import GateSettings, Host
 from ...module_utils._model.reader import Field
 from ...module_utils._model.rules import PORT_SPAN, Reserved
 from ...module_utils._model.sandbox import Sandbox
-from . import jail_host, macos
+from . import environment, jail_host, macos
 from .catalog import read_catalog
 from .claude_code import read_claude_code
 from .software import with_software
@@ -65,6 +65,7 @@ def read_host(
             _check_enforceable(field, sandbox, backends)
             _check_models(field, sandbox, proxy)
             _check_egress(field["egress"], sandbox, reserved)
+            environment.check(field, sandbox, catalog.components(sandbox, platform), backends)
             if "seatbelt" in backends:
                 macos.check_ports(field["ports"], sandbox, backend, port_owners)
         sandboxes.append(replace(sandbox, own_names=proxy.own_names_for(sandbox.models) if proxy else {}))

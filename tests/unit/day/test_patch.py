@@ -19,7 +19,7 @@ HARD_NAMES = [b"a", b"b", b"git~1", b".gitmodules", b"ignored", b"auto", b"filte
 TEXTS = [b"", b"x", b"a\r\nb\r\n", b"\0\1\r\n", b"line\n" * 40, b"line\n" * 41, b"line\r\n" * 40]
 FILES = st.one_of(
     st.tuples(st.sampled_from(["file", "program"]), st.sampled_from(TEXTS)),
-    st.tuples(st.just("link"), st.sampled_from([b"a", b"/etc", b"../.."])),
+    st.tuples(st.just("link"), st.sampled_from([b"b", b"/etc", b"../.."])),
 )
 RULES = "echo ignored > .gitignore; printf 'auto text=auto\\nfiltered filter=other\\n' > .gitattributes"
 # Each example runs git some twenty times, so shrinking one would take minutes.
@@ -78,6 +78,8 @@ def test_git_apply_turns_one_tree_into_the_other(old, new):
 
 @EXAMPLES
 @given(*[trees_of(HARD_NAMES, st.one_of(FILES, st.just(("pipe",))), 0)] * 2, st.booleans())
+@example({b"b": ("link", b"b")}, {b"b": {b"a": ("file", b"x")}}, True)
+@example({b"a": ("link", b"b/x"), b"b": ("link", b"a")}, {b"a": {b"a": ("file", b"x")}, b"b": ("link", b"a")}, False)
 def test_the_patch_always_applies_and_what_it_lacks_is_named_or_ignored(old, new, from_the_top):
     with tempfile.TemporaryDirectory() as scratch:
         top, before, now = (Path(scratch, name) for name in ("project", "before", "now"))

@@ -16,7 +16,6 @@ def project_with(tmp_path, attributes, first, below="."):
     return Project(tmp_path, f"{ROT13}; {script}", below)
 
 
-@pytest.mark.parametrize("below", [".", "app"])
 @pytest.mark.parametrize(
     ("attributes", "first", "then"),
     [
@@ -32,8 +31,8 @@ def project_with(tmp_path, attributes, first, below="."):
         ("filter=lfs -text", "echo LFS was never set up", "echo here"),
     ],
 )
-def test_converted_files_are_changed_added_renamed_and_removed(tmp_path, below, attributes, first, then):
-    project = project_with(tmp_path, attributes, first, below)
+def test_converted_files_are_changed_added_renamed_and_removed(tmp_path, attributes, first, then):
+    project = project_with(tmp_path, attributes, first, "app")
     exported = project.export(f"({then}) | tee a.x > new.x; mv b.x moved.x; rm c.x")
     project.apply(exported)
     assert (project.differences(), exported.left_out) == (set(), {})

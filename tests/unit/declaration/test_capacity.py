@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._model import read_egress, read_network
+from ansible_collections.keyless.sandbox.plugins.module_utils._model import read_egress, read_files, read_network
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.host import MAX_ENTRIES, MAX_ON_A_WORKSTATION
 from ansible_collections.keyless.sandbox.plugins.plugin_utils._declaration.jail_host import MAX_JAILS
 
@@ -31,6 +31,7 @@ def stopped(count):
         (MAX_JAILS, lambda count: host_with(*names(count), backends=JAIL)),
         (MAX_ENTRIES, lambda count: host_with(*stopped(count))),
         (read_egress.MAX_RULES, lambda count: host_with({"name": "a", "egress": entries(count, "h{}.example:443")})),
+        (read_files.MAX_MOUNTS, lambda count: host_with({"name": "a", "mounts": entries(count, "/srv/{}")})),
         (
             read_network.MAX_DIRECT,
             lambda count: host_with({"name": "a", "direct": entries(count, "192.0.2.1:{}")}, backends=JAIL),

@@ -62,7 +62,7 @@ def forms(before: Path, now: Path, changes: Sequence[Change], checkout: Checkout
                     else:
                         _convert(path, old, new, rules, scratch, found)
                 except KeylessError:
-                    found.unfit[path] = f"it is not in the {_ENCODING} that .gitattributes gives it."
+                    found.unfit[path] = f"git cannot read it in the {_ENCODING} that .gitattributes names."
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from .checkout import Checkout
 from .git_state import Repositories
 
 LARGEST_FILE = 512 << 20
+_LINKS_FOLLOWED = 32
 _GITS_MODES = (0o644, 0o755)
 
 
@@ -63,6 +65,7 @@ def select(
         unfit = {path: f"{reason} --raw takes it." for path, reason in made.forms.unfit.items()}
         made.leave_out({each: unfit.get(each.path) for each in made.changes})
     _leave_out_the_blocked(made, changes)
+    _leave_out_those_behind_a_loop(made)
     _account_for_modes(made)
     _note_links(made)
     _account_for_repositories(made, sides, checkout, {path: top for path, top in owners.items() if top is not None})
@@ -153,6 +156,30 @@ def _leave_out_the_blocked(made: Selection, changes: Sequence[Change]) -> None:
     made.leave_out(
         {one: reason for one in added if one.path in taken or files & git_state.directories_above([one.path])}
     )
+
+
+def _leave_out_those_behind_a_loop(made: Selection) -> None:
+    """git looks for each new file before it removes the link that is in the way, and a loop stops it."""
+    above = {each: git_state.directories_above([each.path]) for each in made.changes if each.change == "added"}
+    links = {each.path for each in made.changes if (each.change, each.type) == ("removed", "link")}
+    loops = {path for path in links & set().union(*above.values()) if _is_loop(made.before, path)}
+    reason = "its directory replaces a link that leads to itself. Delete yours, and copy the files."
+    made.leave_out({each: reason for each, directories in above.items() if directories & loops})
+
+
+def _is_loop(top: Path, path: str) -> bool:
+    """Worked out from the links' text, so that the host follows none."""
+    for _step in range(_LINKS_FOLLOWED):
+        if path.startswith("/") or ".." in path.split("/"):
+            return False
+        for link in sorted(git_state.directories_above([f"{path}/"]) - {"", "."}):
+            with contextlib.suppress(trees.Moving):
+                target = posixpath.join(posixpath.dirname(link), trees.read_link(top, link))
+                path = posixpath.normpath(target + path.removeprefix(link))
+                break
+        else:
+            return False
+    return True
 
 
 def _account_for_modes(made: Selection) -> None:
