@@ -5,7 +5,7 @@ from __future__ import annotations
 import pwd
 from pathlib import Path
 
-from .._base import commands, files, system
+from .._base import commands, disks, files, system
 from .._base.changes import Run
 from .._base.errors import KeylessError
 from .._base.files import Entry
@@ -20,6 +20,7 @@ DATA = layout.CLUSTER / "data"
 ACCESS_RULES = layout.CONFIG / "pg_hba.conf"
 DATABASE = "litellm"
 URL = f"postgresql://{layout.PROXY}@localhost:5432/{DATABASE}?host={layout.CLUSTER}"
+_WAL_SEGMENTS, _SEGMENT_MEGABYTES = 8, 16
 
 
 def ensure(run: Run) -> None:
@@ -29,11 +30,30 @@ def ensure(run: Run) -> None:
     if not is_usable() and run.does(f"set up {DATA}"):
         make_usable()
     settings = ["listen_addresses=", f"unix_socket_directories={layout.CLUSTER}", f"hba_file={ACCESS_RULES}"]
-    settings += ["port=5432", "timezone=UTC"]
+    settings += ["port=5432", "timezone=UTC", *_settings_for_a_full_disk()]
     command = [str(program("postgres")), "-D", str(DATA), *(f"--{setting}" for setting in settings)]
     description = "The database of the keyless proxy"
     service = Service(layout.POSTGRES, command, layout.POSTGRES, description, watch=[ACCESS_RULES], stop_signal="INT")
     lifecycle.ensure(run, service, {ACCESS_RULES: rules})
+
+
+def _settings_for_a_full_disk() -> list[str]:
+    """PostgreSQL stops if it cannot make a WAL segment, or the file on replication that each checkpoint writes."""
+    since_18 = ["max_active_replication_origins=0"] if int(version() or 0) >= 18 else []
+    return [f"min_wal_size={_WAL_SEGMENTS * _SEGMENT_MEGABYTES}MB", "max_replication_slots=0", *since_18]
+
+
+def reserve_wal(run: Run) -> None:
+    """PostgreSQL reuses the segments of `min_wal_size`, but makes each only when it first needs it."""
+    if len(list(DATA.glob("pg_wal/" + "[0-9A-F]" * 24))) >= _WAL_SEGMENTS - 1:
+        return
+    if DATA.exists() and disks.free_bytes(DATA) < (2 * _WAL_SEGMENTS * _SEGMENT_MEGABYTES) << 20:
+        run.warn(f"The disk that holds {DATA} is nearly full. The proxy's database will stop if it fills.")
+    elif run.does("reserve room for the database's WAL"):
+        for _segment in range(_WAL_SEGMENTS):
+            # A switch does nothing to a segment that is still empty.
+            query("SELECT pg_logical_emit_message(false, 'keyless', ''), pg_switch_wal()")
+        query("CHECKPOINT")
 
 
 def version() -> str | None:

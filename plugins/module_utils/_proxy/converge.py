@@ -30,6 +30,8 @@ def install(run: Run, settings: Settings, sources: Mapping[str, str]) -> None:
         if own_cluster:
             cluster.ensure(run)
         database.migrate(run, installed, settings.database_url)
+        if own_cluster:
+            cluster.reserve_wal(run)
     # Outside the lock, since a download can take hours.
     if settings.ollama:
         ollama.ensure(run, [one.model for one in settings.models if one.provider == "ollama" and not one.api_base])

@@ -1,0 +1,107 @@
+"""A sandbox fills the disk that the gate, the proxy, its database and all their logs are on."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.deployment import (
+    INVENTORY,
+    PRICE_OF_A_CALL,
+    attempt,
+    chat_request,
+    eventually,
+    inside,
+    key_record,
+    keyless,
+    lasting_sessions,
+    playbook,
+)
+
+CALLS = 6
+SANDBOXES = [
+    {"name": "hog", "agent": "shell"},
+    {"name": "thrifty", "agent": "shell", "egress": "web.test:80", "budget": {"usd": (CALLS - 0.5) * PRICE_OF_A_CALL}},
+]
+SUPERVISOR = ["-c", "/etc/keyless/supervisord.conf"]
+ONTO_ONE_SMALL_DISK = """
+    used=$(du -smc /var/lib/keyless /var/log/keyless | tail -n 1 | cut -f 1)
+    mkdir -p /mnt/small
+    mount -t tmpfs -o size=$((used + 100))M tmpfs /mnt/small
+    for kind in lib log; do
+        cp -a /var/$kind/keyless /mnt/small/$kind
+        mount --bind /mnt/small/$kind /var/$kind/keyless
+    done
+"""
+
+
+def site():
+    playbook("-i", INVENTORY, "site.yml", "--skip-tags=verify", variables={"sandboxes": SANDBOXES})
+
+
+def sql(statement):
+    psql = ["psql", "--host=/var/lib/keyless/postgres", "--dbname=postgres", "-Atc", statement]
+    return subprocess.check_output(psql, user="keyless-postgres", cwd="/", text=True)
+
+
+def processes():
+    """A crash of one of PostgreSQL's processes replaces the checkpointer."""
+    listed = subprocess.check_output(["supervisorctl", *SUPERVISOR, "pid", "all"], text=True)
+    return listed, sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def on_a_small_disk():
+    """It leaves the host so."""
+    site()
+    subprocess.run(["supervisorctl", *SUPERVISOR, "shutdown"], check=True)
+    eventually(lambda: not Path("/run/keyless/supervisor.sock").exists())
+    subprocess.run(["sh", "-ec", ONTO_ONE_SMALL_DISK], check=True)
+    site()
+
+
+@pytest.fixture
+def full():
+    # The services free a little now and then, and this takes it.
+    script = "while :; do cat /dev/zero >> filler 2>/dev/null; echo full; sleep 0.2; done"
+    with subprocess.Popen(["keyless", "run", "hog", "--", "sh", "-c", script], stdout=subprocess.PIPE) as hog:
+        assert hog.stdout.readline() == b"full\n"
+        yield
+        hog.terminate()
+    inside("hog", "rm filler")
+
+
+def test_neighbours_are_served_logged_and_held_to_their_budget(full):
+    before = processes()
+    with lasting_sessions() as fetch:
+        assert [fetch("thrifty", "http://web.test/")[0] for _request in range(100)] == [200] * 100
+        statuses = [fetch("thrifty", *chat_request())[0] for _call in range(CALLS // 2)]
+        # As much WAL as hours of calls write, with checkpoints that have no room for a new file.
+        for _segment in range(12):
+            sql("SELECT pg_logical_emit_message(false, 'test', ''), pg_switch_wal()")
+            sql("CHECKPOINT")
+        # The proxy reads a key from the database again after a minute.
+        time.sleep(70)
+        statuses += [fetch("thrifty", *chat_request())[0] for _call in range(CALLS)]
+    assert statuses == [200] * CALLS + [422] * (CALLS // 2)
+    assert processes() == before
+    eventually(lambda: key_record("thrifty")["spend"] == pytest.approx(CALLS * PRICE_OF_A_CALL))
+    result = keyless("log", "thrifty", "--json")
+    causes = [json.loads(line)["cause"] for line in result.stdout.splitlines()]
+    assert (causes, result.stderr) == ([None] * (100 + CALLS) + ["budget_spent"] * (CALLS // 2), "")
+
+
+def test_run_names_the_disk_whether_or_not_the_gate_runs(full):
+    result = attempt("thrifty", "echo started")
+    assert (result.stdout, "The disk that holds /var/lib/keyless" in result.stderr) == ("started\n", True)
+    subprocess.run(["supervisorctl", *SUPERVISOR, "stop", "keyless-gate"], check=True)
+    errors = attempt("thrifty", "true").stderr
+    assert ("The gate is not running" in errors, "The disk that holds /var/lib/keyless" in errors) == (True, True)
+    subprocess.run(["supervisorctl", *SUPERVISOR, "start", "keyless-gate"], check=True)
+    assert "hello from" in inside("thrifty", "curl -s http://web.test/")
+
+
+def test_run_says_nothing_of_a_disk_with_room():
+    assert attempt("thrifty", "true").stderr == ""
