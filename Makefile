@@ -14,7 +14,7 @@ ENVIRONMENTS := $(CURDIR)/.cache/environments
 NEWEST_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python) 3.13)
 
 .PHONY: help setup demo test quick lint unit integration test-demo test-packages lock simulated-macos test-macos simulated-freebsd test-freebsd
-.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-spending test-killed test-linux test-upgrade benchmark
+.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models test-linux test-upgrade benchmark
 
 help:
 	@echo "make setup        install Ansible in .venv, and nothing else"
@@ -22,7 +22,7 @@ help:
 	@echo "make test         all checks; the real services run in a throwaway copy of this machine"
 	@echo "make quick        ruff, mypy and the unit tests"
 	@echo "make lint | unit | integration | test-demo | test-install | simulated-macos | simulated-freebsd    one part of 'make test'"
-	@echo "make test-slow    an upgrade, installed copies, a fleet over SSH, faults, budgets, and killed runs"
+	@echo "make test-slow    an upgrade, installed copies, a fleet over SSH, faults, full disks, budgets, killed runs, and agents on models"
 	@echo "make benchmark    print each speed target as a ratio from one run"
 	@echo "make docs         write docs/reference, and the example files into the pages that show them"
 	@echo "make test-linux   sandboxes under systemd and AppArmor: in a Debian 13 guest, or on KEYLESS_LINUX_HOST=user@host[:port]"
@@ -60,7 +60,7 @@ test-install: .venv-test/ready test-packages
 test-upgrade: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) $(REUSING) pytest -q --durations=5 tests/upgrade </dev/null
 
-test-slow: test-upgrade test-importer test-oldest test-newest test-fleet test-faults test-spending test-killed
+test-slow: test-upgrade test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models
 
 test-fleet: .venv-test/ready test-packages
 	$(SUDO) $(WITH_TOOLS) pytest -q --durations=5 tests/slow/test_fleet.py </dev/null
@@ -72,9 +72,18 @@ test-faults: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_faults.py' </dev/null
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_native_engine.py' </dev/null
 
+test-disks: .venv-test/ready test-packages
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_disk_limit.py' </dev/null
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_full_disk.py' </dev/null
+
 test-killed: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -qs tests/slow/test_killed_on_linux.py' </dev/null
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -qs tests/slow/test_killed_verbs_on_linux.py' </dev/null
 	$(IN_A_TEST_HOST) pytest -qs tests/slow/test_killed_on_jails.py </dev/null
+
+test-models: .venv-test/ready test-packages
+	$(IN_A_TEST_HOST) $(REUSING) sh -ec 'python -m tests.support.world; molecule converge; \
+		pytest -q --durations=5 tests/slow/test_every_pair.py tests/slow/test_real_ollama.py' </dev/null
 
 benchmark: .venv-test/ready test-packages
 	@$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.benchmark </dev/null

@@ -77,6 +77,19 @@ def test_ollama_is_asked_to_think_and_see_only_if_its_model_can(model, is_able):
     assert [bool(sent.get("think")), bool(message.get("images")), NO_IMAGE not in message["content"]] == [is_able] * 3
 
 
+@pytest.mark.parametrize("model", ["ollama-test", "gemini-flash"])
+def test_results_that_finish_out_of_order_reach_a_model_that_goes_by_order(model):
+    words = ("first", "second")
+    calls = [{"type": "tool_use", "id": word, "name": "Bash", "input": {"command": f"echo {word}-"}} for word in words]
+    results = [{"type": "tool_result", "tool_use_id": word, "content": f"{word}-42"} for word in reversed(words)]
+    path, body = FORMATS["messages"](model, STORY)
+    body["messages"] += [{"role": "assistant", "content": calls}, {"role": "user", "content": results}]
+    reply = call(
+        path, body | {"tools": [{"name": name, "input_schema": schema("command")} for name in ("Bash", "Read")]}
+    )
+    assert (reply.status, "third" in reply.text) == (200, True), reply.text
+
+
 @pytest.mark.parametrize("form", FORMATS)
 def test_ollama_gets_the_context_and_refuses_what_does_not_fit(form):
     assert sent_to_ollama(*FORMATS[form]("ollama-test", STORY + " word" * 5000))["options"]["num_ctx"] == 65536

@@ -16,6 +16,7 @@ from ...module_utils._model.reader import Field
 from ...module_utils._model.rules import PORT_SPAN, Reserved
 from ...module_utils._model.sandbox import Sandbox
 from . import environment, jail_host, macos
+from .agent_models import with_models
 from .catalog import read_catalog
 from .claude_code import read_claude_code
 from .software import with_software
@@ -68,7 +69,7 @@ def read_host(
             environment.check(field, sandbox, catalog.components(sandbox, platform), backends)
             if "seatbelt" in backends:
                 macos.check_ports(field["ports"], sandbox, backend, port_owners)
-        sandboxes.append(replace(sandbox, own_names=proxy.own_names_for(sandbox.models) if proxy else {}))
+        sandboxes.append(with_models(field, sandbox, proxy, catalog))
     host = Host(name, backend, tuple(sandboxes), gate, upstream)
     if proxy:
         host = replace(host, proxy_is_ours=proxy.managed, remote_keys=proxy.remote_keys)

@@ -14,7 +14,7 @@ def result(origin, text):
 
 
 def outline(*messages):
-    paired = formats.paired(messages)
+    paired = formats.in_order_of_calls(formats.paired(messages))
     assert formats.ORIGIN not in str(paired)
     return [
         [call["id"] for call in one["tool_calls"]] if "tool_calls" in one else (one.get("tool_call_id"), one["content"])

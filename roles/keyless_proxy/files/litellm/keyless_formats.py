@@ -21,7 +21,7 @@ ORIGIN = "keyless_origin"
 
 
 def paired(messages: Iterable[Json]) -> list[Json]:
-    """Give each tool call an id of its own, and put its result right after it, in the order of the calls.
+    """Give each tool call an id of its own, and put the results right after their calls.
 
     In Gemini's format ids are optional, and a turn may mix results with images and text.
     """
@@ -42,11 +42,17 @@ def paired(messages: Iterable[Json]) -> list[Json]:
             waiting = [(call.pop(ORIGIN), call, results) for call in calls]
             for call in calls:
                 call["id"] = f"call{next(numbers):05}"  # Mistral takes only nine letters and digits.
-    return [each for message, results in turns for each in (message, *sorted(results, key=_call_id))]
+    return [each for message, results in turns for each in (message, *results)]
 
 
-def _call_id(result: Json) -> str:
-    return str(result["tool_call_id"])
+def in_order_of_calls(messages: Iterable[Json]) -> list[Json]:
+    """Agents send results as they finish. An open model's template drops the ids, so only the order pairs them."""
+    ordered: list[Json] = []
+    for are_results, group in itertools.groupby(messages, lambda message: message.get("role") == "tool"):
+        calls = ordered[-1].get("tool_calls") if are_results and ordered else None
+        places = {call.get("id"): place for place, call in enumerate(calls or ())}
+        ordered += sorted(group, key=lambda message: places.get(message.get("tool_call_id"), len(places)))
+    return ordered
 
 
 def _is_image(part: Any) -> bool:
@@ -181,8 +187,10 @@ async def _fitted(request: Json, call_type: Any) -> Json:
     if provider == "anthropic" or "claude" in model.lower():
         request = with_one_sampler(request)
     # A request in any other format comes here a second time, once it is translated.
-    is_for_ollama = provider == "ollama_chat" and call_type == "acompletion"
-    if is_for_ollama and _asks_for_a_capability(request) and (able := await _ollama_capabilities(request)):
+    if call_type != "acompletion" or not request.get("messages"):
+        return request
+    request = {**request, "messages": in_order_of_calls(request["messages"])}
+    if provider == "ollama_chat" and _asks_for_a_capability(request) and (able := await _ollama_capabilities(request)):
         return within_capabilities(request, able)
     return request
 
@@ -207,5 +215,9 @@ def __getattr__(name: str) -> Any:
     """LiteLLM asks for `formats`. Until then nothing of LiteLLM is imported, so the rest can be tested without it."""
     if name != "formats":
         raise AttributeError(name)
-    globals()["formats"] = _install()
-    return globals()["formats"]
+    from litellm.proxy.proxy_server import app
+
+    # LiteLLM runs this file anew each time that it reads its settings, and nothing may be wrapped twice.
+    if not hasattr(app.state, "keyless_formats"):
+        app.state.keyless_formats = _install()
+    return app.state.keyless_formats
