@@ -86,7 +86,7 @@ test-models: .venv-test/ready test-packages
 		pytest -q --durations=5 tests/slow/test_every_pair.py tests/slow/test_real_ollama.py' </dev/null
 
 benchmark: .venv-test/ready test-packages
-	@$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.benchmark </dev/null
+	@$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.benchmark $(PARTS) </dev/null
 
 test-importer: $(ENVIRONMENTS)/importer/ready test-packages
 	$(WITH_TOOLS) pytest -q tests/install/test_importer.py </dev/null

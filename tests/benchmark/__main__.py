@@ -1,4 +1,4 @@
-"""`make benchmark`: print each measure as a ratio from this one run.
+"""`make benchmark`: print each measure as a ratio from this one run. Arguments choose among the PARTS.
 
 The rows for jails need KEYLESS_FREEBSD_HOST, a disposable host on which site.yml has run. KEYLESS_FREEBSD_SSH_KEY and
 KEYLESS_FREEBSD_VARIABLES are as for `make test-freebsd`.
@@ -12,9 +12,11 @@ import sys
 from pathlib import Path
 
 from tests import testhost
-from tests.benchmark import linux, logs, snapshots
+from tests.benchmark import brake, linux, logs, snapshots, verify
 from tests.benchmark.rows import HEADING, Row
 from tests.freebsd.remote import CHECKOUT, Remote
+
+PARTS = {"linux": linux, "verify": verify, "snapshots": snapshots, "brake": brake, "logs": logs}
 
 
 def on_freebsd(address):
@@ -37,14 +39,14 @@ def show(rows):
         print(row, flush=True)
 
 
-def main():
+def main(names):
     if Path("/run/keyless-test-host").exists():
         subprocess.run([sys.executable, "-m", "tests.support.world"], stdout=subprocess.DEVNULL, check=True)
-        show(linux.measure())
-        show(snapshots.measure())
-        return show(logs.measure())
+        for name in names:
+            show(PARTS[name].measure())
+        return 0
     print(HEADING, flush=True)
-    status = testhost.run([sys.executable, "-m", "tests.benchmark"])
+    status = testhost.run([sys.executable, "-m", "tests.benchmark", *names])
     if address := os.environ.get("KEYLESS_FREEBSD_HOST"):
         show(on_freebsd(address))
     else:
@@ -53,4 +55,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:] or PARTS))
