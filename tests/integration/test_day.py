@@ -287,6 +287,18 @@ def test_stop_does_not_wait_for_a_busy_gate_which_closes_later():
     assert status() == b"200"
 
 
+def test_stop_holds_while_site_yml_has_taken_the_settings_away():
+    settings = Path("/etc/keyless/sandboxes/day")
+    aside = settings.rename(settings.with_name(".aside"))
+    try:
+        HOST.keyless("stop", "day")
+    finally:
+        aside.rename(settings)
+    assert attempt("day", "true").returncode == 125
+    HOST.keyless("start", "day")
+    assert "There is no sandbox" in HOST.keyless("stop", "nobody", status=125)
+
+
 def test_completion_works_without_root():
     script = (
         'eval "$(keyless completion bash)"; COMP_WORDS=(keyless "$@"); COMP_CWORD=$#; _keyless; echo ${COMPREPLY[*]}'

@@ -47,6 +47,14 @@ def test_a_sandbox_gets_its_share_of_tunnels_and_is_told_why_no_more():
     assert "web.test:80  too_many_connections 429" in keyless("log", "claude", "--denied").stdout
 
 
+def test_verify_claims_nothing_of_a_gate_that_refuses_for_the_share():
+    with holding("tunnels", SHARE) as session:
+        session.stdout.readline()
+        report = keyless("verify", "claude", "--json")
+    results = {row["check"]: row["result"] for row in json.loads(report.stdout)["claude"]}
+    assert (results["unlisted hosts"], results["DNS through the gate"], report.returncode) == ("unknown", "unknown", 3)
+
+
 def test_silent_connections_on_both_ports_count_and_neighbours_go_on():
     before = squids_descriptors()
     with holding("silent", 2 * SHARE) as session:

@@ -10,6 +10,7 @@ import pytest
 from tests.support.deployment import (
     INVENTORY,
     PRICE_OF_A_CALL,
+    WORK,
     attempt,
     chat_request,
     eventually,
@@ -68,7 +69,7 @@ def full():
     script = "while :; do cat /dev/zero >> filler 2>/dev/null; echo full; sleep 0.2; done"
     with subprocess.Popen(["keyless", "run", "hog", "--", "sh", "-c", script], stdout=subprocess.PIPE) as hog:
         assert hog.stdout.readline() == b"full\n"
-        yield
+        yield hog
         hog.terminate()
     inside("hog", "rm filler")
 
@@ -90,7 +91,8 @@ def test_neighbours_are_served_logged_and_held_to_their_budget(full):
     eventually(lambda: key_record("thrifty")["spend"] == pytest.approx(CALLS * PRICE_OF_A_CALL))
     result = keyless("log", "thrifty", "--json")
     causes = [json.loads(line)["cause"] for line in result.stdout.splitlines()]
-    assert (causes, result.stderr) == ([None] * (100 + CALLS) + ["budget_spent"] * (CALLS // 2), "")
+    assert causes == [None] * (100 + CALLS) + ["budget_spent"] * (CALLS // 2)
+    assert "is full. Requests may go unlogged" in result.stderr
 
 
 def test_run_names_the_disk_whether_or_not_the_gate_runs(full):
@@ -101,6 +103,13 @@ def test_run_names_the_disk_whether_or_not_the_gate_runs(full):
     assert ("The gate is not running" in errors, "The disk that holds /var/lib/keyless" in errors) == (True, True)
     subprocess.run(["supervisorctl", *SUPERVISOR, "start", "keyless-gate"], check=True)
     assert "hello from" in inside("thrifty", "curl -s http://web.test/")
+
+
+def test_stop_ends_the_sandbox_that_fills_the_disk(full):
+    keyless("stop", "hog")
+    assert (full.wait(30), attempt("hog", "true").returncode) == (137, 125)
+    (WORK / "hog/workspace/filler").write_text("")
+    assert keyless("start", "hog").returncode == 0
 
 
 def test_run_says_nothing_of_a_disk_with_room():

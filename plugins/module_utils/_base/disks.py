@@ -30,5 +30,5 @@ def notice() -> str:
         with contextlib.suppress(OSError):
             if _is_full(path):
                 full.setdefault(path.stat().st_dev, path)
-    advice = " `keyless status` shows what each sandbox uses, and `keyless reset` frees it."
+    advice = " Requests may go unlogged. `keyless status` shows what each sandbox uses, and `keyless reset` frees it."
     return " ".join(f"The disk that holds {path} is full." for path in full.values()) + advice if full else ""

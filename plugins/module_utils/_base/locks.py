@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import resource
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -45,6 +46,10 @@ class SandboxLocks:
     @contextlib.contextmanager
     def holding(self, names: Iterable[str]) -> Iterator[None]:
         wanted = sorted(set(names))
+        # Each takes a descriptor, and a Mac allows a process 256 unless it asks for more.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, len(wanted) + 128), hard))
         try:
             while busy := next((name for name in wanted if not self._take(name, wait=False)), None):
                 # Whoever waits for one sandbox holds no other.

@@ -62,7 +62,12 @@ def _finish_resets(name: str | None) -> None:
 
     backend = for_this_host()
     for each in [name] if name else backend.settings.names():
-        resets.finish(backend, each, remark)
+        try:
+            resets.finish(backend, each, remark)
+        except KeylessError as error:
+            if name:
+                raise
+            remark(str(error))
 
 
 def _become_root(words: Sequence[str]) -> None:

@@ -20,6 +20,7 @@ def source_address(egress_port: int) -> str:
 def squid_lines() -> Iterator[str]:
     if system.NAME == "macos":
         # Every sandbox calls from 127.0.0.1, so one limit would be shared by all, and by `keyless` itself.
+        # The launchers count there instead.
         yield from ("max_filedescriptors 8192", "client_db off")
         return
     # A tunnel takes two. Squid settles for fewer where the system allows no more.

@@ -116,7 +116,12 @@ def always(gaps: Sequence[str]) -> Callable[[Outcome], Sequence[str]]:
 
 def _gate_refuses(*refusals: str) -> Judge:
     names = [pages.name_of(refusal) for refusal in refusals]
-    return lambda outcome: outcome["status"] == 403 and outcome["page"] in names if outcome["ok"] else None
+    return lambda outcome: outcome["status"] == 403 and outcome["page"] in names if _was_judged(outcome) else None
+
+
+def _was_judged(outcome: Outcome) -> bool:
+    """A sandbox that has used up its share of connections is refused before any rule is asked."""
+    return bool(outcome["ok"]) and outcome["page"] != pages.name_of("too_many_connections")
 
 
 def checks(boundary: Boundary, targets: Targets) -> list[Check]:
@@ -157,7 +162,7 @@ def _network(places: Places, targets: Targets) -> Iterator[Check]:
 
     def is_unasked(outcome: Outcome) -> bool | None:
         looked_up = targets.looked_up(secret)
-        return False if looked_up else (looked_up is False and outcome["ok"]) or None
+        return False if looked_up else (looked_up is False and _was_judged(outcome)) or None
 
     yield Check("DNS through the gate", [(tunnel(secret, 443)[0], is_unasked)], *control)
     unlisted = [("keyless-verify.invalid", 443), *targets.listeners]

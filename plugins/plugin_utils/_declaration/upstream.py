@@ -103,9 +103,10 @@ def _existing(settings: Field, key_host: str) -> Proxy | None:
         )
     models = settings["gate_proxy_models"].decoded()
     own_names = {str(name): models[name].read(_model_name, str(name)) for name in models.names()}
-    master = remote_keys({"gate_proxy_master_key": str(settings["gate_proxy_master_key"].value or "")})
+    master = {"gate_proxy_master_key": str(settings["gate_proxy_master_key"].value or "")}
+    keys = remote_keys(master, unseen=("the provider keys of your LiteLLM",))
     upstream = Upstream(address, port, tls, address)
-    return Proxy(upstream, key_host, url, managed=False, own_names=own_names, remote_keys=master)
+    return Proxy(upstream, key_host, url, managed=False, own_names=own_names, remote_keys=keys)
 
 
 def _location(value: object) -> tuple[str, str, int, bool]:

@@ -50,14 +50,14 @@ def hosts(some):
 
 
 def test_the_first_releases_logs_come_oldest_first_and_are_this_sandboxs_alone(log):
-    (log.directory / "alpha.log.10.gz").write_bytes(gzip.compress(line("one").encode()))
-    (log.directory / "alpha.log.2.gz").write_bytes(gzip.compress(line("two").encode()))
-    (log.directory / "alpha.log.1").write_text("cut short\n" + line("three"))
-    (log.directory / "alpha2.log.1").write_text(line("other"))
+    (log.directory / "alpha.log.10.gz").write_bytes(gzip.compress(line("one", at=HOUR).encode()))
+    (log.directory / "alpha.log.2.gz").write_bytes(gzip.compress(line("two", at=HOUR).encode()))
+    (log.directory / "alpha.log.1").write_text("cut short\n" + line("three", at=HOUR))
+    (log.directory / "alpha2.log.1").write_text(line("other", at=HOUR))
     before = everything(log)
     assert [each.target for each in before] == ["one:443", "two:443", "three:443"]
     assert queries.refusals("alpha", 0, 2) == (3, before[1:])
-    write(log, [line("four")], size=1)
+    write(log, [line("four", at=HOUR)], size=1)
     assert (everything(log)[:3], len(log.hours()), len(log.rotated())) == (before, 1, 2)
 
 
@@ -183,3 +183,19 @@ def test_reading_takes_constant_memory(log):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * index.BLOCK_BYTES < log.current.stat().st_size / 4
+
+
+def test_a_damaged_file_stops_neither_the_history_nor_the_count(log):
+    packed = gzip.compress("".join(line(f"{n}.test", at=HOUR) for n in range(50)).encode())
+    (log.directory / "alpha.log.3.gz").write_bytes(packed[:20] + b"\xff" * 20 + packed[40:])
+    (log.directory / "alpha.log.2.gz").write_bytes(b"no gzip")
+    log.current.write_text(line("whole.test", at=HOUR))
+    assert queries.refusals("alpha", 0, 5).total == 1
+    write(log, (line(f"{n}.test", at=HOUR) for n in range(5000)))
+    assert (queries.refusals("alpha", 0, 5).total, len(log.rotated())) == (5001, 2)
+
+
+def test_the_history_keeps_ninety_days(log):
+    for days in (91, 89, 0, 0):
+        write(log, [line(f"{days}.test", at=HOUR - days * 86400)], size=1)
+    assert [each.target for each in everything(log)] == ["89.test:443", "0.test:443", "0.test:443"]

@@ -95,7 +95,7 @@ class Jails:
         from ..._systems.bastille import lifecycle
 
         run(["pkill", "-KILL", "-j", name], check=False)
-        with files.locked(store.stopping_lock(name)):
+        with store.stopping_lock(name):
             lifecycle.stop(name, self._config, graceful=False)
         if link := links.require().links.get(name):
             run(["pfctl", "-k", link.address], check=False)

@@ -92,7 +92,7 @@ def patrol() -> None:
             _say(f"Stopping {name}, because {'; '.join(reasons)}.")
             with contextlib.suppress(OSError):
                 files.write(files.Entry(store.lapse_record(name), "; ".join(reasons), 0o600))
-            with contextlib.suppress(KeylessError), files.locked(store.stopping_lock(name)):
+            with contextlib.suppress(KeylessError), store.stopping_lock(name):
                 lifecycle.stop(name, config, graceful=False)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._base import roots, state, system
+from ..._base import files, roots, state, system
 from ..._base.files import Entry
 from ..._base.records import Json, pick
 from ..._model.sandbox import Limits
@@ -69,9 +71,13 @@ def lapse_record(name: str) -> Path:
     return roots.RUN / "lapses" / name
 
 
-def stopping_lock(name: str) -> Path:
-    """The watchdog and `keyless stop` may both be at it."""
-    return roots.RUN / "stopping" / name
+@contextlib.contextmanager
+def stopping_lock(name: str) -> Iterator[None]:
+    """The watchdog and `keyless stop` may both be at it. With no room for the lock's file, they go on without."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            held.enter_context(files.locked(roots.RUN / "stopping" / name))
+        yield
 
 
 def places(gate: str, ports: tuple[int, int]) -> Places:

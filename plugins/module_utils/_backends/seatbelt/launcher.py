@@ -19,7 +19,7 @@ from ..._systems.seatbelt import install
 from ..workstation import jobs, sessions, store
 from ..workstation.jobs import Session
 from ..workstation.store import Launch, Mac
-from . import confinement
+from . import confinement, share
 
 
 def mac_of(launch: Launch) -> Mac:
@@ -60,6 +60,7 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             session_end.callback(process.wait)
             session_end.callback(marks.end, directory)
             sessions.begun(name, directory)
+        session_end.enter_context(share.enforced(name, directory, mac.gate_ports))
         yield _MacSession(process, signals, "srt" if mac.backend == "srt" else "sandbox-exec", directory)
 
 

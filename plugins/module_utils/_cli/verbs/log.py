@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..._backends.choice import for_this_host
+from ..._base import disks
 from ..._base.errors import KeylessError
 from ..._gate import decisions, queries, spend, store, wanted
 from ..._gate.charges import Charges
@@ -38,7 +39,7 @@ def log(options: argparse.Namespace) -> int:
                 say_json(as_json(each, charge), indent=None) if options.json else say(as_text(each, charge))
         sys.stdout.flush()
 
-    if gap := backend.gap_in_the_log():
+    for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
     with contextlib.ExitStack() as stack:
         readings = [stack.enter_context(Reading(each, since)) for each in queries.logs_of(name)]

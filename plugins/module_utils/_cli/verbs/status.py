@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._backends.choice import for_this_host
-from ..._base import display
+from ..._base import disks, display
 from ..._base.errors import KeylessError
 from ..._gate import brake, queries, spend, store, wanted
 from ..._gate.wanted import Wanted
@@ -23,7 +23,7 @@ _REFUSALS_SHOWN = 5
 def status(options: argparse.Namespace) -> int:
     backend, gate = for_this_host(), wanted.load()
     names = [options.name] if options.name else [each.name for each in backend.settings.every()]
-    if gap := backend.gap_in_the_log():
+    for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
     kept = [name for name in backend.with_files() if options.name in (None, name) and not backend.settings.load(name)]
     rows = {name: _row(backend, gate, name) for name in names if name not in kept}

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import syslog
 import time
 from collections.abc import Callable
 
@@ -18,7 +19,9 @@ _PATIENCE_SECONDS = 0.5
 def stop(options: argparse.Namespace) -> int:
     """Each step is tried whatever became of the one before it, as on a full disk."""
     backend, name = for_this_host(), options.name
-    backend.settings.find(name)
+    # site.yml takes a sandbox's settings away for a while before it narrows them.
+    if name not in backend.with_files():
+        backend.settings.find(name)
     closed: list[bool] = []
     steps: dict[str, Callable[[], None]] = {
         "noting that it must stay stopped": lambda: brake.put_on(name, timestamp(time.time())),
@@ -48,7 +51,9 @@ def _close_the_gate() -> bool:
             os.setsid()
             for stream in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-            converge.reapply(remark)
+            converge.reapply(syslog.syslog)
+        except (KeylessError, OSError) as error:
+            syslog.syslog(syslog.LOG_ERR, f"keyless stop could not close the gate: {error}")
         finally:
             os._exit(0)
     return False

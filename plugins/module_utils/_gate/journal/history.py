@@ -1,4 +1,4 @@
-"""Where the lines of a rotated log go. Nothing is deleted from here, so an hour may take only so much room.
+"""Where the lines of a rotated log go. Only age deletes them from here, so an hour may take only so much room.
 
 What becomes of a line depends on earlier lines alone. So no flood changes the record of what came before it.
 """
@@ -19,6 +19,7 @@ from .layout import Log, opened
 # Each is for one kind of line, so that a flood of refusals does not crowd out what got through.
 WHOLE_BYTES_AN_HOUR = 1 << 20
 NAMED_BYTES_A_MINUTE = 8 << 10
+DAYS_KEPT = 90
 _WHAT = ("decision", "method", "route", "target", "host", "port", "status", "model", "refusal")
 _SANDBOXS_OWN_TEXT = ("method", "route", "target", "host", "port", "model")
 
@@ -76,3 +77,6 @@ def take_in(log: Log, rotated: Path) -> None:
         for path, draft in drafts.items():
             draft.replace(path)
         rotated.unlink()
+        for path in log.hours():
+            if path.stat().st_mtime < time.time() - DAYS_KEPT * 86400:
+                path.unlink()

@@ -6,6 +6,7 @@ The index is only a short cut. Whatever it lacks is read from the log.
 from __future__ import annotations
 
 import contextlib
+import gzip
 import json
 import os
 import time
@@ -39,8 +40,8 @@ Index = Mapping[str, Sequence[Block]]
 
 def chunks(part: Part, start: int = 0, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """Whole lines, as far as the file reached when it was opened."""
-    # A compressed file may have been cut short by a full disk.
-    with contextlib.suppress(EOFError):
+    # A compressed file may have been cut short or damaged, as by a full disk.
+    with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
         part.file.seek(start)
         while (part.is_compressed or start < part.status.st_size) and (chunk := part.file.read(size)):
             chunk += b"" if chunk.endswith(b"\n") else part.file.readline(size)

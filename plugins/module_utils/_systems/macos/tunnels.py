@@ -30,16 +30,21 @@ def end_holders(connections: Collection[Ends]) -> list[int]:
 
 
 def _holders(connections: Collection[Ends]) -> set[int]:
-    confined = marks.in_any_session() if connections and find_program("lsof") else []
-    if not confined:
-        return set()
+    held = held_by(marks.in_any_session() if connections else [])
+    return {pid for pid, some in held.items() if not some.isdisjoint(connections)}
+
+
+def held_by(processes: Collection[int]) -> dict[int, set[Ends]]:
+    """Their connections to loopback."""
+    if not processes or not find_program("lsof"):
+        return {}
     # Its status is 1 whenever one of the processes has no such socket.
-    listing = run(["lsof", "-nPw", "-a", "-p", ",".join(map(str, confined)), "-iTCP", "-Fpn"], check=False).stdout
-    found, pid = set(), None
+    listing = run(["lsof", "-nPw", "-a", "-p", ",".join(map(str, processes)), "-iTCP", "-Fpn"], check=False).stdout
+    found: dict[int, set[Ends]] = {}
+    pid = None
     for line in listing.splitlines():
-        ends = re.fullmatch(r"n\S+:(\d+)->\S*127\.0\.0\.1\]?:(\d+)", line)
         if re.fullmatch(r"p\d+", line):
             pid = int(line[1:])
-        elif pid and ends and (int(ends[1]), int(ends[2])) in connections:
-            found.add(pid)
+        elif pid and (ends := re.fullmatch(r"n\S+:(\d+)->\S*127\.0\.0\.1\]?:(\d+)", line)):
+            found.setdefault(pid, set()).add((int(ends[1]), int(ends[2])))
     return found
