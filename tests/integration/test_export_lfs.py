@@ -35,3 +35,13 @@ def test_a_checkout_that_has_only_pointers_takes_the_patch(tmp_path):
         sh(top, only_pointers)
     project.apply(project.export(f"cd app{WORK}"))
     assert not project.differences()
+
+
+def test_a_submodule_alone_uses_lfs(tmp_path):
+    library = f"git init -q ../library; (cd ../library{LFS}git add -A ..; git commit -qm First)"
+    project = Project(
+        tmp_path, f"{library}; git submodule add ../library sub; cd sub; git lfs install --local; git lfs pull"
+    )
+    exported = project.export(f"cd sub/app{WORK}")
+    project.apply(exported, git="git -c 'filter.lfs.clean=git-lfs clean' -c 'filter.lfs.smudge=git-lfs smudge'")
+    assert not project.differences()

@@ -137,6 +137,9 @@ def test_a_source_that_has_outgrown_the_limit_costs_no_work():
     (SOURCE / "large").write_bytes(os.urandom(130 * MEGA))
     assert "Nothing was lost" in keyless("reset", "bounded", "--refresh", "--yes").stderr
     (SOURCE / "large").unlink()
+    sh(f"mkdir {SOURCE}/many; cd {SOURCE}/many; seq 25000 | xargs touch")
+    assert "files and directories, and the limit" in keyless("reset", "bounded", "--refresh", "--yes").stderr
+    shutil.rmtree(SOURCE / "many")
     assert inside("bounded", AS_WORKED) == WORKED
 
 

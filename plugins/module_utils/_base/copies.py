@@ -67,7 +67,9 @@ def restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
             directories.add(parent)
             with trees.parent_of(live, path) as (directory, name):
                 if now:
-                    files.remove(live / path) if stat.S_ISDIR(now.st_mode) else os.unlink(name, dir_fd=directory)
+                    # The whole path may be longer than the system takes.
+                    short = Path(f"/proc/{os.getpid()}/fd/{directory}", name)
+                    files.remove(short) if stat.S_ISDIR(now.st_mode) else os.unlink(name, dir_fd=directory)
         stale.add(path)
     copier = _Copier(live, owner, kept=found.kept)
     for path in directories:

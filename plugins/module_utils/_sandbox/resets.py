@@ -54,6 +54,11 @@ def require_finished(name: str) -> None:
         raise KeylessError(notice(name))
 
 
+def require_unneeded(name: str, label: str) -> None:
+    if (reset := unfinished(name)) and reset.snapshot == label:
+        raise KeylessError(notice(name))
+
+
 def finish(backend: Backend, name: str, warn: Warn) -> None:
     """Waits for one that is under way."""
     if name not in backend.settings.names() or not unfinished(name):

@@ -9,8 +9,17 @@ from typing import Any
 MAX_VALUES = 100_000
 _CHARACTERS_IN_A_VALUE = 1000
 _EXPRESSION = re.compile(r"{{([^{}]*)}}")
-# With an index or a filter after it, only a part of the variable may be meant.
-_WHOLE_VARIABLE = re.compile(r"""(?<![\w.'"])[A-Za-z_]\w*\b(?!\s*[.\[|(])""")
+_PATH = re.compile(r"""(?<![\w.'"])[A-Za-z_]\w*(?:\.\w+|\[[^][]*])*""")
+_STEP = re.compile(r"[\w-]+")
+
+
+def _named_by(path: str, variables: Mapping[str, Any]) -> Any:
+    """None if only templating can tell."""
+    first, *steps = _STEP.findall(path)
+    found = variables.get(first)
+    for step in steps:
+        found = found.get(step) if isinstance(found, dict) else None
+    return found
 
 
 def problem(name: str, value: Any, others: Mapping[str, Any]) -> str | None:
@@ -18,13 +27,14 @@ def problem(name: str, value: Any, others: Mapping[str, Any]) -> str | None:
     left, pending, followed = MAX_VALUES, [value], {name}
     while pending and left >= 0:
         item = pending.pop()
-        if isinstance(item, (Mapping, list, tuple)):
+        # Not any Mapping: `hostvars` would template all that it is asked for.
+        if isinstance(item, (dict, list, tuple)):
             left -= len(item)
-            pending += item.values() if isinstance(item, Mapping) else item
+            pending += item.values() if isinstance(item, dict) else item
         elif isinstance(item, str):
             left -= len(item) // _CHARACTERS_IN_A_VALUE
-            named = {word for each in _EXPRESSION.findall(item) for word in _WHOLE_VARIABLE.findall(each)} - followed
-            pending += [others[word] for word in named if word in others]
+            named = {word for each in _EXPRESSION.findall(item) for word in _PATH.findall(each)} - followed
+            pending += [_named_by(path, others) for path in named]
             followed |= named
     if left >= 0:
         return None

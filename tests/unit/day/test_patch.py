@@ -234,3 +234,12 @@ def test_a_raw_patch_applies_to_a_plain_copy_of_a_subdirectory(tmp_path):
     project.source = shutil.copytree(project.source, tmp_path / "plain")
     project.apply(exported)
     assert project.differences() == {"node_modules/x"}
+
+
+@pytest.mark.parametrize(("in_the_source", "named"), [("c/.env", ["c"]), (".env", [])])
+def test_a_file_does_not_replace_a_directory_in_which_the_source_has_more(tmp_path, in_the_source, named):
+    project = Project(tmp_path, "mkdir c; echo x > c/x")
+    (project.source / in_the_source).write_text("excluded")
+    exported = project.export("rm -r c; echo file > c")
+    project.apply(exported)
+    assert list(exported.left_out) == named

@@ -15,6 +15,10 @@ SUBMODULE = f"git init -qb main ../library; (cd ../library; {COMMIT}; {COMMIT});
         (f"git checkout -b side/one; {COMMIT}; git checkout main; {COMMIT}", ["refs/heads/side/one"]),
         (f"{COMMIT}; echo more >> file; git stash", ["refs/stash"]),
         (f"git checkout -b side; {COMMIT}; git checkout main; git merge side; {COMMIT}; {COMMIT}", []),
+        (f"git worktree add --detach ../w; (cd ../w; {COMMIT})", ["worktrees/w/HEAD"]),
+        (f"git worktree add --detach ../w; (cd ../w; {COMMIT}); git merge $(git -C ../w rev-parse HEAD)", []),
+        ("echo .w > .gitignore; git worktree add .w/one; echo edit > .w/one/file", [".w/one"]),
+        ("echo .w > .gitignore; git worktree add .w/one; git worktree remove .w/one; echo built > .w/file", []),
         (f"git branch before; {COMMIT}; git checkout --detach; {COMMIT}", []),
     ],
 )

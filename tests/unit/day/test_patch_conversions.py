@@ -38,6 +38,12 @@ def test_converted_files_are_changed_added_renamed_and_removed(tmp_path, attribu
     assert (project.differences(), exported.left_out) == (set(), {})
 
 
+def test_a_text_file_that_turns_binary_under_autocrlf(tmp_path):
+    project = Project(tmp_path, f"git config core.autocrlf true; {CRLF} > a")
+    project.apply(project.export(f"({BINARY}) > a"))
+    assert not project.differences()
+
+
 def test_an_ident_is_renewed(tmp_path):
     project = project_with(tmp_path, "ident", "echo '$Id: 1234 $'")
     project.apply(project.export("echo more >> a.x"))

@@ -76,18 +76,30 @@ def aliases(levels, indent=""):
     return "".join(f"{indent}{line}\n" for line in ["l0: &l0 a.example", *lines, f"top: &top [*l{levels}]"])
 
 
-@pytest.mark.parametrize("value", ["*top", "[{name: a, egress: *top}]", "'{{ other + top }}'"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "*top",
+        "[{name: a, egress: *top}]",
+        "'{{ other + top }}'",
+        "'{{ top | flatten }}'",
+        "'{{ a.b }}'",
+        "\"{{ a['b'] }}\"",
+    ],
+)
 def test_runaway_aliases_are_refused_before_anything_is_templated(value):
-    raw = DataLoader().load(f"{aliases(12)}sandboxes: {value}")
+    raw = DataLoader().load(f"{aliases(12)}a: {{b: *top, c: 1}}\nsandboxes: {value}")
     variables = Variables(raw, pytest.fail)
     assert variables["sandboxes"] is None
     assert present_names(raw, pytest.fail) == ([], variables.problems)
     assert f"more than {expansion.MAX_VALUES:,} values" in variables.problems[0]
 
 
-@pytest.mark.parametrize(("levels", "value"), [(4, "*top"), (12, "'{{ top[0] | length }}'")])
+@pytest.mark.parametrize(("levels", "value"), [(4, "*top"), (12, "'{{ top[0] | length }}'"), (12, "'{{ a.c }}'")])
 def test_ordinary_aliases_and_parts_of_a_large_variable_are_read(levels, value):
-    variables = Variables(DataLoader().load(f"{aliases(levels)}sandboxes: {value}"), lambda each: each)
+    variables = Variables(
+        DataLoader().load(f"{aliases(levels)}a: {{b: *top, c: 1}}\nsandboxes: {value}"), lambda each: each
+    )
     assert (bool(variables["sandboxes"]), variables.problems) == (True, [])
 
 

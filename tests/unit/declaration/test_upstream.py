@@ -43,3 +43,8 @@ def test_one_of_several_proxies_must_be_chosen():
 def test_an_existing_litellm(url, waiver, cause):
     host = laptop({"gate_proxy_url": url, "gate_proxy_master_key": "sk-x", "gate_proxy_allow_plaintext": waiver})
     assert cause in host.problems[0] if cause else (host.problems, host.proxy.key_host) == ([], "localhost")
+
+
+def test_verify_cannot_search_for_an_existing_litellms_provider_keys():
+    host = laptop({"gate_proxy_url": "https://llm.example.org", "gate_proxy_master_key": "sk-" + "x1" * 20})
+    assert host.host.remote_keys.unknown == ("the provider keys of your LiteLLM",)

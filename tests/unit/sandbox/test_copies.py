@@ -188,3 +188,13 @@ def test_after_any_edits_each_copy_is_exact_and_can_be_gone_back_to(early, late)
             assert differences.between(copy, live).differences == []
             assert all({*inodes(live).values()}.isdisjoint(inodes(each).values()) for each in pictures)
         assert {copy: picture(copy) for copy in pictures} == pictures
+
+
+def test_a_restore_removes_a_directory_beyond_the_longest_path(tmp_path):
+    live, parts = tmp_path / "live", ["d" * 250] * 20
+    live.mkdir()
+    with trees.opened(live, parts, create=True) as bottom:
+        snapshot = saved(live, "snapshot")
+        os.mkdir("added", dir_fd=bottom)
+        copies.restore(snapshot, live, ME)
+        assert os.listdir(bottom) == []

@@ -51,7 +51,9 @@ def take(name: str, label: str) -> None:
 
 
 def delete(name: str, label: str) -> None:
-    snapshots.destroy([f"{part}@{_zfs_name(label)}" for part in reversed(_parts(name))])
+    with progress.step(f"Deleting the snapshot {label}"), sandbox_lock(name):
+        resets.require_unneeded(name, label)
+        snapshots.destroy([f"{part}@{_zfs_name(label)}" for part in reversed(_parts(name))])
 
 
 def saved(name: str, label: str) -> Path:

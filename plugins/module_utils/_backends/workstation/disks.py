@@ -18,6 +18,8 @@ from ..._base.errors import KeylessError
 from ..._systems import disk_images
 from . import store
 
+# ext4 keeps 11 for itself, and an empty home and its settings take a few.
+_OWN_INODES = 32
 _PARTS = ("home", "workspace")
 
 
@@ -74,20 +76,28 @@ def used(name: str) -> int | None:
 
 
 def _taken_by(trees: Sequence[Path]) -> int | None:
+    kilobytes = _du("-k", trees)
+    return kilobytes and kilobytes * 1024
+
+
+def _du(unit: str, trees: Sequence[Path]) -> int | None:
     # It fails for a file that goes meanwhile, and still gives the sum.
-    lines = run(["du", "-skc", *map(str, trees)], check=False).stdout.splitlines() if trees else ["0"]
-    kilobytes = "".join(lines[-1:]).split("\t")[0]
-    return int(kilobytes) * 1024 if kilobytes.isdigit() else None
+    lines = run(["du", "-sc", unit, *map(str, trees)], check=False).stdout.splitlines() if trees else ["0"]
+    total = "".join(lines[-1:]).split("\t")[0]
+    return int(total) if total.isdigit() else None
 
 
 def require_room(name: str, trees: Sequence[Path], place: Path) -> None:
     """On the image that is mounted at `place`, were it empty."""
     needed, room = _taken_by(trees) or 0, shutil.disk_usage(place).total
+    count, places = _du("--inodes", trees) or 0, os.statvfs(place).f_files - _OWN_INODES
     if needed > room:
-        raise KeylessError(
-            f"sandbox {name!r}, limits.disk: its files take {display.size(needed)}, and the limit has room for "
-            f"{display.size(room)}. Nothing was lost. Raise the limit, and run site.yml."
-        )
+        lack = f"its files take {display.size(needed)}, and the limit has room for {display.size(room)}"
+    elif count > places:
+        lack = f"it has {count:,} files and directories, and the limit has room for {places:,}"
+    else:
+        return
+    raise KeylessError(f"sandbox {name!r}, limits.disk: {lack}. Nothing was lost. Raise the limit, and run site.yml.")
 
 
 def _draft(name: str) -> tuple[Path, Path]:

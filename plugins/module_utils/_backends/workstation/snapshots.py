@@ -68,6 +68,8 @@ def explained(failure: str, disk: Path) -> Iterator[None]:
         yield
     except OSError as error:
         room = f" Only {display.size(free)} were free in {disk}." if error.errno == errno.ENOSPC else ""
+        if room and disk == store.mount_point(disk.parent.name):
+            room += " Raise limits.disk, and run site.yml."
         raise KeylessError(f"{failure}: {display.printable(str(error))[:300]}.{room}") from error
 
 
@@ -131,8 +133,7 @@ def remove_leftovers(name: str) -> None:
 
 def delete(name: str, label: str) -> None:
     with progress.step(f"Deleting the snapshot {label}"), sandbox_lock(name):
-        if (reset := resets.unfinished(name)) and reset.snapshot == label:
-            raise KeylessError(resets.notice(name))
+        resets.require_unneeded(name, label)
         _discard(name, label)
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import sys
 
 from ..._backends.choice import for_this_host
-from ..._base import differences
+from ..._base import differences, progress
 from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
@@ -57,7 +57,8 @@ def _propose(
 
     def bring_to_rest() -> None:
         # Then the one comparison serves both the account and the reset.
-        at_rest.enter_context(sandbox_lock(name))
+        with progress.step(f"Waiting for another command on {name}"):
+            at_rest.enter_context(sandbox_lock(name))
         backend.halt(name)
         at_rest.enter_context(differences.remembered())
 

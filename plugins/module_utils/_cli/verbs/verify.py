@@ -3,6 +3,7 @@
 import argparse
 
 from ..._backends.choice import for_this_host
+from ..._base import progress
 from ..._base.display import printable
 from ..._sandbox.launch import may_run
 from ..._sandbox.verify import verify as probe
@@ -16,7 +17,8 @@ def verify(options: argparse.Namespace) -> int:
     backend = for_this_host()
     may = {} if options.name else {one.name: may_run(one.sandbox) for one in backend.settings.every()}
     names = [options.name] if options.name else [name for name in may if may[name]]
-    report, lines = probe(backend, names, options.all_files), []
+    with progress.step("Probing"):
+        report, lines = probe(backend, names, options.all_files), []
     for name, rows in report.items():
         # Parts of a detail come from the sandbox, and must not steer the terminal.
         lines += [name, *(f"  {row['result']:<8}{row['check']}: {printable(row['detail'])}" for row in rows)]

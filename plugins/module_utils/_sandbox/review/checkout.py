@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import posixpath
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._base import system
+from ..._base import system, trees
 from . import git_state
 from .git_state import GitDirectory
 from .scratch_git import Repository
@@ -26,12 +27,21 @@ class Checkout:
     git: GitDirectory
     #: What a linked worktree shares with the main one.
     common: GitDirectory
+    #: The directory that was copied, if it is on this host.
+    source: Path | None
 
     @property
     def tracked_from_above(self) -> set[str]:
         """The workspace's files that the repository around it tracks."""
         index = (self.git.index or {}) if self.prefix else {}
         return {path.removeprefix(self.prefix) for path in index if path.startswith(self.prefix)}
+
+    def files_under(self, directory: str) -> set[str]:
+        """In the source, which also has those that were excluded."""
+        if self.source:
+            with contextlib.suppress(OSError), trees.opened(self.source, directory.split("/")) as opened:
+                return {f"{directory}/{node.path}" for node in trees.walk(opened) if not node.is_directory}
+        return set()
 
     def fits(self, path: str) -> bool:
         return len(os.fsencode(self.prefix + path)) <= LONGEST_PATH
@@ -50,10 +60,10 @@ def of(source: str | None, before: Path) -> Checkout:
     real = Path(os.path.realpath(source)) if source and source.startswith("/") else None
     top = _top_above(real) if real and real.is_dir() else None
     if real is None or top is None or top == real:
-        return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"))
+        return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"), real)
     git = GitDirectory(Path(os.path.realpath(top / (git_state.Repositories(top).link_in("") or ".git"))), ".")
     common = GitDirectory(Path(os.path.realpath(git.top / git.text("commondir"))), ".")
-    return Checkout(top, f"{real.relative_to(top)}/", git, common)
+    return Checkout(top, f"{real.relative_to(top)}/", git, common, real)
 
 
 def _top_above(directory: Path) -> Path | None:

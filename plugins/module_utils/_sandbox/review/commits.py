@@ -42,11 +42,13 @@ def _move(first: str | None, last: str | None) -> str:
 
 
 def _stray_refs(before: GitDirectory | None, now: GitDirectory, changed: Sequence[str]) -> list[str]:
-    """Branches at a commit that is new, and no part of what is checked out."""
+    """Branches and worktrees at a commit that is new, and no part of what is checked out."""
     # In a repository that the agent cloned, the server's branches stand for the snapshot's.
     known = before.refs if before else {ref: at for ref, at in now.refs.items() if ref.startswith("refs/remotes/")}
     safe = {now.head, *known.values()}
     own = {ref: at for ref, at in now.refs.items() if ref.startswith("refs/heads/") or ref == "refs/stash"}
+    own.update(now.detached_worktrees)
+    safe.update(before.detached_worktrees.values() if before else ())
     if not safe.issuperset(own.values()):
         safe |= now.history(path.removeprefix(f"{now.path}/") for path in changed)
     return sorted(ref for ref, commit in own.items() if commit not in safe)

@@ -43,10 +43,13 @@ def forms(before: Path, now: Path, changes: Sequence[Change], checkout: Checkout
     # git reads the files under the snapshot's rules. It may write them under the old rules, the new ones or neither.
     old_rules, new_rules = (_attributes(tree, paths, checkout) for tree in (before, now))
     changed_rules = {change.path.rpartition("/")[0] for change in changes if _is_rules(change.path)}
-    uses_lfs = "lfs" in checkout.common.listing()
+    # If any of its repositories has met LFS, the operator's git has the filter.
+    owners = map(git_state.Repositories(before).at, git_state.directories_above(old_rules))
+    uses_lfs = any(git and git.has_met_lfs for git in (checkout.common, *owners))
+    defaults = {"text": "auto"} if checkout.common.converts_line_endings else {}
     with scratch_git.repository() as scratch:
         for change in files:
-            path, rules = change.path, old_rules.get(change.path, {})
+            path, rules = change.path, {**defaults, **old_rules.get(change.path, {})}
             is_encoded = _ENCODING in rules or _ENCODING in new_rules.get(path, {})
             if rules.get("filter", "lfs") != "lfs":
                 found.unfit[path] = f"it is under the filter {rules['filter']!a}, which the host does not run."

@@ -50,6 +50,14 @@ class GitDirectory:
         return bool(re.search(r"(?im)^\s*objectformat\s*=\s*sha256", self.text("config")))
 
     @cached_property
+    def has_met_lfs(self) -> bool:
+        return "lfs" in self.listing() or bool(re.search(r'(?im)^\s*\[(lfs|filter "lfs")', self.text("config")))
+
+    @property
+    def converts_line_endings(self) -> bool:
+        return bool(re.search(r"(?im)^\s*autocrlf\s*=\s*(true|input)", self.text("config")))
+
+    @cached_property
     def index(self) -> dict[str, tuple[str, str]] | None:
         """The mode and object of each tracked path. None if git cannot read it."""
         if not (content := self.read("index")):
@@ -73,6 +81,11 @@ class GitDirectory:
         packed = {ref: commit for commit, ref in re.findall(r"(?m)^([0-9a-f]+) (refs/\S+)$", self.text("packed-refs"))}
         loose = {f"refs/{name}": self.text(f"refs/{name}") for name in self.listing("refs", trees.DEEPEST)}
         return {**packed, **{ref: commit for ref, commit in loose.items() if commit}}
+
+    @property
+    def detached_worktrees(self) -> dict[str, str]:
+        heads = {name: self.text(name) for name in (f"worktrees/{one}/HEAD" for one in self.listing("worktrees"))}
+        return {name: commit for name, commit in heads.items() if commit and not commit.startswith("ref: ")}
 
     @property
     def head(self) -> str:

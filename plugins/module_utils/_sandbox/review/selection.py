@@ -64,7 +64,7 @@ def select(
         made.forms = conversions.forms(before, now, made.changes, checkout)
         unfit = {path: f"{reason} --raw takes it." for path, reason in made.forms.unfit.items()}
         made.leave_out({each: unfit.get(each.path) for each in made.changes})
-    _leave_out_the_blocked(made, changes)
+    _leave_out_the_blocked(made, changes, checkout)
     _leave_out_those_behind_a_loop(made)
     _account_for_modes(made)
     _note_links(made)
@@ -93,6 +93,11 @@ def _pass_over_ignored(made: Selection, sides: Sequence[Repositories], checkout:
     if ignored:
         first = min(each.path for each in ignored)
         made.notes.append(f"left out, as ignored by git: {len(ignored)}, such as {first[:200]!a}. --all takes them.")
+        for directory in sorted(git_state.directories_above(each.path for each in ignored) - {""}):
+            if "/worktrees/" in sides[1].link_in(directory):
+                made.left_out[directory] = (
+                    "git ignores this worktree. Have the agent merge and remove it, or add --all."
+                )
         for git in unreadable:
             made.left_out[f"{git}/index"] = "it cannot be read, so tracked files may count as ignored. Add --all."
 
@@ -145,14 +150,17 @@ def _accepted_by_git(changes: Sequence[Change]) -> set[Change]:
     return accepted
 
 
-def _leave_out_the_blocked(made: Selection, changes: Sequence[Change]) -> None:
+def _leave_out_the_blocked(made: Selection, changes: Sequence[Change], checkout: Checkout) -> None:
     """git would find out only when it had written half of the patch."""
     chosen = set(made.changes)
     staying = [each for each in changes if each.change == "removed" and each not in chosen]
     files = {each.path for each in staying if each.type != "directory"}
     taken = files | git_state.directories_above(each.path for each in staying)
-    reason = "what it replaces is left out or ignored, and would be in its way."
-    added = (each for each in made.changes if each.change == "added")
+    reason = "what it replaces is left out, excluded or ignored, and would be in its way."
+    added = [each for each in made.changes if each.change == "added"]
+    removed = {each.path for each in changes if each.change == "removed"}
+    replaced = {each.path for each in added} & (removed | git_state.directories_above(removed))
+    taken |= {path for path in replaced if checkout.files_under(path) - removed}
     made.leave_out(
         {one: reason for one in added if one.path in taken or files & git_state.directories_above([one.path])}
     )
