@@ -1,7 +1,8 @@
-"""Budgets in the real LiteLLM, against a provider's bill. tests/slow/test_budget.py has every combination."""
+"""Budgets in the real LiteLLM, against a provider's bill. tests/slow/test_spending.py has every combination."""
 
 import contextlib
 import http.client
+import itertools
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 from tests.support import billing_provider
 from tests.support.litellm_keys import manage, new_secret, read
 from tests.support.proxy import call, eventually, spend, virtual_key
-from tests.support.spending import FORMATS, Trial, answer, request, send
+from tests.support.spending import FORMATS, PROVIDERS, Trial, answer, request, send
 
 pytestmark = pytest.mark.proxy_only
 
@@ -71,11 +72,38 @@ def test_an_answer_that_litellm_cannot_translate_is_charged(provider):
         assert eventually(lambda: spend(key)) == pytest.approx(sum(provider.bills["lost"]))
 
 
+def test_a_stream_that_the_provider_breaks_off_is_charged_an_estimate(provider):
+    def share_of_the_bill(pair):
+        account = uuid.uuid4().hex
+        prompt = f"[account {account}] [write 1] [break off]"
+        with virtual_key(max_budget=5) as key:
+            answer(send(*request(pair[0], f"billed-{pair[1]}", prompt, stream=True), key))
+            return eventually(lambda: spend(key)) / sum(provider.bills[account])
+
+    pairs = list(itertools.product(FORMATS, PROVIDERS))
+    with ThreadPoolExecutor(len(pairs)) as pool:
+        shares = dict(zip(pairs, pool.map(share_of_the_bill, pairs)))
+    assert shares == dict.fromkeys(pairs, pytest.approx(1, abs=0.25))
+
+
+def test_a_call_that_the_provider_refuses_is_free_and_not_called_the_proxys_refusal(provider):
+    def cause(form, to, status):
+        reply = answer(send(*request(form, f"billed-{to}", f"[refuse {status}]", stream=True), key))
+        return reply.headers["x-keyless-refusal"]
+
+    with virtual_key(max_budget=5) as key:
+        assert set(itertools.starmap(cause, itertools.product(FORMATS, PROVIDERS, (401, 503)))) == {None}
+        assert call(*request("chat", "billed-openai", "[account last]"), key).status == 200
+        assert eventually(lambda: spend(key) >= provider.bills["last"][0] * 0.999)
+        assert spend(key) == pytest.approx(provider.bills["last"][0])
+
+
 def test_what_litellm_would_not_charge_for_is_refused(provider):
     path, body = request("gemini", "billed-gemini", "[account free]")
     with virtual_key(max_budget=5) as key:
         assert call(path, {**body, "stream": True}, key).status == 400
-        assert call(*request("chat", "billed-openai,billed-gemini", "[account free]"), key).status == 400
+        refusal = answer(send(*request("chat", "billed-openai,billed-gemini", "[account free]"), key))
+    assert (refusal.status, refusal.headers["x-keyless-refusal"]) == (400, "budget_uncountable")
     assert provider.bills["free"] == []
 
 
@@ -102,6 +130,7 @@ def test_a_call_that_outlives_its_key_is_charged_to_the_next(provider):
         ({}, {}, 200, None),
         ({"max_budget": 0}, {}, 422, "budget_spent"),
         ({"rpm_limit": 0}, {}, 429, "rate_limit"),
+        ({"blocked": True}, {}, 401, "key_refused"),
         ({"models": ["echo"]}, {}, 403, "model_not_allowed"),
         ({}, {"not_invented_yet": 1}, 403, "guard"),
     ],

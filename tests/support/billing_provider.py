@@ -7,6 +7,8 @@ bytes of the request, and 1,500 for each image. Anywhere in a request:
     [write N]        write N tokens, or as many as the request allows
     [pause N]        be silent for N seconds before the headers, and again before the end
     [cut call]       in OpenAI's chat format, end in the middle of a tool call
+    [break off]      end a stream with an error event, after its first words
+    [refuse N]       answer with that status, and bill nothing
     [after NAME]     set `provider.arrival(NAME)`, and be silent until `provider.release(NAME)`
 """
 
@@ -36,9 +38,19 @@ def _with_usage(piece, read, written):
     return piece
 
 
+def _error_event(route):
+    error = {"type": "overloaded_error", "message": "Overloaded", "code": 503, "status": "UNAVAILABLE"}
+    if route == "/v1/responses":
+        response = {"id": "r", "object": "response", "created_at": 1, "status": "failed", "output": []}
+        return provider.event({"type": "response.failed", "response": {**response, "error": {**error, "code": "busy"}}})
+    return provider.event({"type": "error", "error": error} if route == "/v1/messages" else {"error": error})
+
+
 class Handler(provider.Handler):
     def send_answer(self, route, turn):
         text = json.dumps(turn.body)
+        if status := provider.directive("refuse", text):
+            return self.send_whole(int(status), json.dumps({"error": {"message": "Refused", "code": int(status)}}))
         read = len(text) // 4 + 1500 * text.count(IMAGE)
         wanted = int(provider.directive("write", text) or 100)
         written = min([wanted, *map(int, _LIMIT.findall(text))])
@@ -57,6 +69,8 @@ class Handler(provider.Handler):
             pieces = [each.replace('"content":', f'"tool_calls": {json.dumps([call])}, "content":') for each in pieces]
         if route == "/v1/responses" and written < wanted:
             pieces[-1] = re.sub(r'(response\.|"status": ")completed', r"\1incomplete", pieces[-1])
+        if "[break off]" in text:
+            pieces = [*pieces[: {"/v1/messages": 3, "/v1/responses": 4}.get(route, 1)], _error_event(route)]
         whole = "".join(pieces).encode()
         self.send_response(200)
         self.send_header("content-type", "text/event-stream" if stream else "application/json")

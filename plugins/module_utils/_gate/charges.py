@@ -69,12 +69,12 @@ class Charges:
     def _records(self, hour: int, **only: str) -> Iterator[tuple[str, Charge]]:
         ends = (hour * _HOUR - _MARGIN_SECONDS, (hour + 1) * _HOUR + _MARGIN_SECONDS)
         start, end = (time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(one)) for one in ends)
-        query = {"start_date": start, "end_date": end, "status_filter": "success", "sort_order": "asc", **only}
+        query = {"start_date": start, "end_date": end, "sort_order": "asc", **only}
         for page in itertools.count(1):
             answer = self._ask("/spend/logs/v2?" + urlencode({**query, "page": page, "page_size": _PAGE}))
             try:
                 rows = list(answer["data"])
-                yield from [(row["litellm_call_id"], _charge(row)) for row in rows]
+                yield from [(row["litellm_call_id"], _charge(row)) for row in rows if _was_charged(row)]
             except (KeyError, TypeError, ValueError):
                 raise KeylessError("The proxy's records of its calls are not those of a LiteLLM 1.114.") from None
             if len(rows) < _PAGE:
@@ -82,9 +82,13 @@ class Charges:
 
 
 def _may_be_charged(decision: Decision) -> bool:
-    """A call that the client gave up before any answer has status 0."""
+    """A call that the client gave up before any answer has status 0, and one whose answer LiteLLM lost has 500."""
     is_free = decision.action == "GET" or any(route in decision.target for route in ("/count_tokens", ":countTokens"))
-    return decision.allowed and decision.status in (0, 200) and not is_free
+    return decision.allowed and decision.status in (0, 200, 500) and not is_free
+
+
+def _was_charged(row: dict[str, Any]) -> bool:
+    return row.get("status") != "failure" or bool(row["spend"])
 
 
 def _charge(row: dict[str, Any]) -> Charge:

@@ -42,6 +42,13 @@ def test_a_call_that_has_just_ended_is_waited_for():
     assert Charges(lambda _path: {"data": next(answers)}, pytest.fail).of(fresh).cost == 0.5
 
 
+@pytest.mark.parametrize("cost", [0.5, 0])
+def test_a_failed_call_has_figures_only_if_it_was_charged(cost):
+    failed = decisions.parse(call(500))
+    charge = Charges(lambda _path: {"data": [{**row(failed, cost), "status": "failure"}]}, pytest.fail).of(failed)
+    assert charge == (("m", 9, 1, 0.5) if cost else None)
+
+
 def down(_path):
     raise KeylessError("It does not answer.")
 

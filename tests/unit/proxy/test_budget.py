@@ -172,6 +172,25 @@ def test_a_call_stops_waiting_in_the_end(monkeypatch):
     assert asyncio.run(turns()) == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("item", "count", "is_refused"),
+    [
+        ({"role": "user", "content": "w"}, 66_000, False),
+        ({"role": "user", "content": "w"}, 67_000, True),
+        ("", 900_000, True),
+        ('{"a": [1, 2]}, \\' * 100_000 + "\\", 3, False),
+    ],
+    ids=["some messages", "too many", "strings", "text that looks like JSON"],
+)
+def test_values_count_and_punctuation_in_text_does_not(item, count, is_refused):
+    assert keyless_http.has_too_many_values(json.dumps({"messages": [item] * count}).encode()) == is_refused
+
+
+def test_an_estimate_takes_media_for_what_it_is():
+    image = {"url": "data:image/png;base64," + "QUJD" * 100_000}
+    assert budget.estimated_usage({"input": ["word " * 800, image]})["prompt_tokens"] == 1001 + 1500
+
+
 def test_the_gate_and_the_modules_agree_with_the_hooks():
     limit = keyless_http.TOO_LARGE_BYTES
     lengths = (0, limit // 10, limit - 1, limit, limit * 2, limit * 200)

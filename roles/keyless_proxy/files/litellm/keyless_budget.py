@@ -27,12 +27,14 @@ from typing import Any, NamedTuple
 WAIT_SECONDS = 240
 # LiteLLM charges a call in the background, after its answer.
 CHARGE_SECONDS = 60
+# It may never charge a stream that ends in an error.
+BROKEN_STREAM_SECONDS = 3
 # A proxy that dies leaves its calls in a shared line for this long.
 LEASE_SECONDS = 30
 
 # What a vendor adds to a prompt, such as its instructions for using tools.
 ADDED_TOKENS = 4_000
-# An image is priced by its pixels, which a few bytes can hold. The dearest is gpt-4o-mini's, at about 48,000 tokens.
+# An image is priced by its pixels, which a few bytes can hold. The dearest known takes about 48,000 tokens.
 IMAGE_TOKENS = 50_000
 # For a model that LiteLLM's table lacks.
 WINDOW_TOKENS, ANSWER_TOKENS = 1_050_000, 128_000
@@ -55,6 +57,8 @@ _UNSIZED_FIELDS = ("$ref", "file_data")
 _UNSIZED_DATA = re.compile(r"data:(?!image/)[\w.+-]+/")
 _PREMIUM_FIELDS = ("service_tier", "speed", "ttl", "prompt_cache_retention", "prompt_cache_options")
 _PREMIUM_PRICE = re.compile(r"priority|ultrafast|balanced|\dhr")
+_MEDIA = re.compile(r"(data:[^,]*,)?[\w+/=-]{1000}", re.ASCII)
+_ERROR = re.compile(rb'"error": ?\{')
 _INPUT_PRICE = re.compile(r"input_cost_per_(\w+_)?token|cache_creation_input_token_cost")
 _OUTPUT_PRICE = re.compile(r"output_cost_per_(\w+_)?token")
 
@@ -184,6 +188,13 @@ def reported_usage(answer: Any) -> dict[str, int] | None:
     }
 
 
+def estimated_usage(body: Mapping[str, Any]) -> dict[str, int]:
+    """Of a prompt whose answer broke off before it told: a token for four characters, and 1,500 for inline media."""
+    texts = (value for _name, value in _fields(body) if isinstance(value, str))
+    read = sum(1500 if _MEDIA.match(text) else len(text) // 4 + 1 for text in texts)
+    return reported_usage({"usage": {"input_tokens": read}}) or {}
+
+
 def cost(counts: Mapping[str, int], model: Mapping[str, Any]) -> float:
     """At the model's standard prices."""
     plain = model.get("input_cost_per_token") or 0.0
@@ -259,7 +270,9 @@ class Call:
         # Known after authentication, unless the model is free.
         self.request: Any = None
         self.body: Mapping[str, Any] = {}
-        self.is_started = False
+        self.is_started = self.is_answering = self.ends_in_error = False
+        # The arguments that LiteLLM gives its hooks.
+        self.hooked: dict[str, Any] = {}
         # LiteLLM's record of it, and the provider's own words.
         self.record: Any = None
         self.providers_answer: Any = None
@@ -326,6 +339,8 @@ class ReadToTheEnd:
         async def send_regardless(message: dict[str, Any]) -> None:
             if message.get("status", 200) >= 400:
                 call.charged.set()
+            elif body := message.get("body"):
+                call.is_answering, call.ends_in_error = True, bool(_ERROR.search(body))
             unsent.put_nowait(message)
 
         async def deliver() -> None:
@@ -336,9 +351,11 @@ class ReadToTheEnd:
         delivery = _in_background(deliver())
         try:
             await self.app(scope, receive_patiently, send_regardless)
+            if call.is_started and call.ends_in_error:
+                await _fail_unless_charged(call)
         finally:
             call.answered.set()
-            call.request, call.body, call.record, call.providers_answer = None, {}, None, None
+            call.request, call.body, call.hooked, call.record, call.providers_answer = None, {}, {}, None, None
             unsent.put_nowait(None)
             await delivery
 
@@ -364,7 +381,7 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
     from litellm.proxy.auth.auth_checks import get_key_object
 
     if why := uncharged(call.request.scope["path"], model, call.body):
-        raise ProxyException(f"A key with a budget cannot make this call: {why}.", "invalid_request_error", None, 400)
+        raise ProxyException(f"A key with a budget cannot make this call: {why}.", "budget_uncountable", None, 400)
     # Without the guard, nothing is known of what the request refers to.
     features = call.request.scope.get("keyless_features", ["remote_media"])
     asked = demand(call.body, len(await call.request.body()), call.limits, features)
@@ -393,15 +410,32 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
 
 
 def _charge_for_the_lost_answer(call: Call, failure: dict[str, Any]) -> None:
-    """LiteLLM charges nothing for an answer that it cannot translate, such as a tool call that `max_tokens` cut."""
+    """LiteLLM charges nothing for an answer that it cannot translate, nor for some streams that break off."""
     import litellm
     from litellm.proxy import proxy_server
 
-    counts = reported_usage(call.providers_answer)
-    if counts and not failure.get("response_cost") and not call.record.async_success_log_enqueued:
+    # A stream can begin before the provider has accepted the call. One in Gemini's format cannot, and has no such time.
+    was_accepted = call.is_answering and (call.record.completion_start_time or "maxOutputTokens" in call.limits)
+    counts = reported_usage(call.providers_answer) or (was_accepted and estimated_usage(call.body))
+    if not counts or call.record.async_success_log_enqueued:
+        return
+    # Its own estimate misses the prompt in some formats.
+    counted = getattr(failure.get("combined_usage_object"), "prompt_tokens", 0)
+    if not failure.get("response_cost") or counted < counts["prompt_tokens"] / 2:
         models = _models(proxy_server.llm_router, str(failure.get("model")))
         failure["combined_usage_object"] = litellm.Usage(**counts)
-        failure["response_cost"] = max((cost(counts, model) for model in models), default=0.0)
+        failure["response_cost"] = max([failure.get("response_cost") or 0.0, *(cost(counts, one) for one in models)])
+
+
+async def _fail_unless_charged(call: Call) -> None:
+    """LiteLLM passes some providers' errors on as one more event, and then neither charges the call nor fails it."""
+    from litellm.proxy import proxy_server
+
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(call.charged.wait(), BROKEN_STREAM_SECONDS)
+    if not call.charged.is_set() and not call.record.async_success_log_enqueued:
+        error = ConnectionError("The provider ended its stream with an error.")
+        await proxy_server.proxy_logging_obj.post_call_failure_hook(original_exception=error, **call.hooked)
 
 
 def _replace_reservations() -> None:
@@ -477,6 +511,7 @@ def _install(app: Any) -> Any:
                 if user_api_key_dict.max_budget is not None:
                     await _admit(lines, call, user_api_key_dict, str(data.get("model")))
                 call.is_started, call.record = True, data.get("litellm_logging_obj")
+                call.hooked = {"request_data": data, "user_api_key_dict": user_api_key_dict}
 
         def log_post_api_call(self, kwargs: Mapping[str, Any], *_: Any, **__: Any) -> None:
             if call := _call.get():

@@ -15,13 +15,17 @@ from urllib.parse import quote
 
 # The gate has the same limit. Anthropic's API takes 32 MB.
 TOO_LARGE_BYTES = 50_000_000
-# LiteLLM serves nobody else while it walks a body's values. No model's window holds this many of these marks.
-MOST_MARKS, _MARKS = 1_000_000, (b",", b"{", b"[")
+# LiteLLM serves nobody else while it walks a body's values. A tool call with its result has about 16.
+MOST_VALUES = 200_000
 
 _MODEL_ROUTE = re.compile(r"(/chat/completions|/messages(/count_tokens)?|/responses(/\w+)?|/models/(?P<model>.+):\w+)$")
 _REASONS = {
     "budget_exceeded": "budget_spent",
     "budget_reserved": "budget_reserved",
+    "budget_uncountable": "budget_uncountable",
+    "auth_error": "key_refused",
+    "token_not_found_in_db": "key_refused",
+    "expired_key": "key_refused",
     "key_model_access_denied": "model_not_allowed",
     "keyless_guard": "guard",
     "request_too_large": "too_large",
@@ -47,24 +51,35 @@ def _model(scope: Mapping[str, Any], in_path: str | None) -> str:
     return str(in_path or body.get("model") or "")
 
 
+def has_too_many_values(body: bytes) -> bool:
+    """Told without parsing it: a comma or an opening bracket comes before each."""
+
+    def marks(text: bytes) -> int:
+        return sum(map(text.count, (b",", b"{", b"[")))
+
+    if marks(body) <= MOST_VALUES:
+        return False
+    between_quotes = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MOST_VALUES)
+    return marks(b"".join(between_quotes[::2])) > MOST_VALUES
+
+
 async def _read_unless_too_large(scope: Mapping[str, Any], receive: Any) -> deque[Message] | None:
     if int(dict(scope["headers"]).get(b"content-length", 0)) >= TOO_LARGE_BYTES:
         return None
     messages: deque[Message] = deque()
-    size = marks = 0
+    size = 0
     while not messages or messages[-1].get("more_body"):
         messages.append(await receive())
-        piece = messages[-1].get("body", b"")
-        size, marks = size + len(piece), marks + sum(map(piece.count, _MARKS))
-        if size >= TOO_LARGE_BYTES or marks > MOST_MARKS:
+        size += len(messages[-1].get("body", b""))
+        if size >= TOO_LARGE_BYTES:
             return None
-    return messages
+    return None if has_too_many_values(b"".join(each.get("body", b"") for each in messages)) else messages
 
 
 async def _refuse_as_too_large(send: Any) -> None:
     text = (
         f"This request is too large. The keyless proxy takes less than {TOO_LARGE_BYTES // 10**6} MB, "
-        f"with at most {MOST_MARKS:,} commas and opening brackets."
+        f"with at most {MOST_VALUES:,} JSON values."
     )
     body = json.dumps({"type": "error", "error": {"type": "request_too_large", "message": text, "code": 413}}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
