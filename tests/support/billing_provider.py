@@ -50,7 +50,8 @@ class Handler(provider.Handler):
     def send_answer(self, route, turn):
         text = json.dumps(turn.body)
         if status := provider.directive("refuse", text):
-            return self.send_whole(int(status), json.dumps({"error": {"message": "Refused", "code": int(status)}}))
+            self.send_whole(int(status), json.dumps({"error": {"message": "Refused", "code": int(status)}}))
+            return
         read = len(text) // 4 + 1500 * text.count(IMAGE)
         wanted = int(provider.directive("write", text) or 100)
         written = min([wanted, *map(int, _LIMIT.findall(text))])
