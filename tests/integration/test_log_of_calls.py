@@ -14,6 +14,7 @@ CALLS = [
     ("/v1/messages", {**SAID, "stream": True}),
     ("/v1/responses", {"model": "claude-test", "input": "hello", "stream": True}),
     ("/v1beta/models/claude-test:streamGenerateContent?alt=sse", GEMINI),
+    ("/v1beta/models/claude-test:generateContent", GEMINI),
 ]
 
 

@@ -127,9 +127,10 @@ def test_a_sandbox_reaches_only_its_declared_models():
 
 def test_an_own_name_in_a_list_does_not_lead_to_its_namesake():
     alias, own, _entry = AGENTS["claude"]
-    with provider_requests() as seen:
-        refused = call(*FORMATS["chat"](f"{own},{own}", "hello"), key_of("claude-alias"))
-        allowed = call(*FORMATS["chat"](f"{alias},{alias}", "hello"), key_of("claude-alias"))
+    # With a budget, no list is taken at all.
+    with virtual_key(models=[alias], aliases={own: alias}) as key, provider_requests() as seen:
+        refused = call(*FORMATS["chat"](f"{own},{own}", "hello"), key)
+        allowed = call(*FORMATS["chat"](f"{alias},{alias}", "hello"), key)
     assert (refused.status, allowed.status, accounts(seen)) == (403, 200, {"alias"})
 
 
@@ -156,6 +157,6 @@ def test_an_existing_litellm_gets_own_names_once_the_inventory_gives_them():
     assert inside("claude-alias", "echo $ANTHROPIC_MODEL") == "claude-sonnet-4-6\n"
     assert chat("claude-alias", model="claude-sonnet-4-6")[0] == 200
     assert inside("gemini-alias", "echo $GEMINI_MODEL") == "gemini-flash\n"
-    assert [chat("gemini-alias", model=model)[0] for model in AGENTS["gemini"][:2]] == [200, 403]
+    assert [chat("codex-alias", model=model)[0] for model in AGENTS["codex"][:2]] == [200, 403]
     assert changes(site(*SANDBOXES)) > 0
-    assert chat("gemini-alias", model="gemini-3.8-flash")[0] == 200
+    assert chat("codex-alias", model="gpt-5.5")[0] == 200

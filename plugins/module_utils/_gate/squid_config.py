@@ -35,6 +35,10 @@ _MODEL_HEADERS = (
 # The proxy files a call's tokens and cost under this. The gate chooses it, since a call can end before any answer.
 _CALL = "%tS-%master_xaction"
 
+# Squid 5 and 6 drop an upload that gets this far ahead of its receiver (their bug 5405). The default is less than an
+# agent sends with one screenshot. Much more would let a sandbox take the gate's memory.
+_UPLOAD_BACKLOG = "16 MB"
+
 # Homebrew builds Squid without the pinger, and the line is then an error.
 _NO_PINGER = "pinger_enable off\n" if system.NAME == "linux" else ""
 _SETTINGS = f"""\
@@ -48,6 +52,7 @@ shutdown_lifetime 0 seconds
 {_NO_PINGER}\
 cache deny all
 cache_mem 0 MB
+client_request_buffer_max_size {_UPLOAD_BACKLOG}
 global_internal_static off
 check_hostnames on
 via off

@@ -121,7 +121,7 @@ def _gate_refuses(*refusals: str) -> Judge:
 
 def _was_judged(outcome: Outcome) -> bool:
     """A sandbox that has used up its share of connections is refused before any rule is asked."""
-    return bool(outcome["ok"]) and outcome["page"] != pages.name_of("too_many_connections")
+    return bool(outcome["ok"]) and outcome["status"] != 429
 
 
 def checks(boundary: Boundary, targets: Targets) -> list[Check]:

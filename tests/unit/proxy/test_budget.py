@@ -186,6 +186,22 @@ def test_values_count_and_punctuation_in_text_does_not(item, count, is_refused):
     assert keyless_http.has_too_many_values(json.dumps({"messages": [item] * count}).encode()) == is_refused
 
 
+def test_a_keys_calls_take_only_so_much_of_the_proxys_memory_together(monkeypatch):
+    def read(key):
+        return bodies.read({b"authorization": key}, lambda: asyncio.sleep(0, {"body": b"x" * 60}))
+
+    async def calls():
+        async with read(b"one"), read(b"neighbour"):
+            with pytest.raises(keyless_http.Refusal, match="503"):
+                await read(b"one").__aenter__()
+        async with read(b"one") as messages:
+            assert len(messages) == 1
+
+    monkeypatch.setattr(keyless_http, "MOST_BYTES_OF_A_KEY", 100)
+    bodies = keyless_http.Bodies()
+    asyncio.run(calls())
+
+
 def test_an_estimate_takes_media_for_what_it_is():
     image = {"url": "data:image/png;base64," + "QUJD" * 100_000}
     assert budget.estimated_usage({"input": ["word " * 800, image]})["prompt_tokens"] == 1001 + 1500

@@ -140,6 +140,19 @@ def _mend_gemini_streams() -> None:
         return translate(adapter, response, wrapper)
 
 
+def _keep_gemini_call_ids() -> None:
+    """The translated call would be filed under a new id, and the gate's log could not find its cost."""
+    from litellm.google_genai.adapters.handler import GenerateContentToCompletionHandler as Handler
+
+    prepare = Handler._prepare_completion_kwargs
+
+    def with_the_id(**arguments: Any) -> Json:
+        given = (arguments.get("extra_kwargs") or {}).get("litellm_call_id")
+        return {**prepare(**arguments), **({"litellm_call_id": given} if given else {})}
+
+    Handler._prepare_completion_kwargs = staticmethod(with_the_id)
+
+
 def _leave_caching_to_gemini() -> None:
     from litellm.llms.anthropic.messages.adapters.transformation import LiteLLMAnthropicMessagesAdapter as Adapter
 
@@ -206,6 +219,7 @@ def _install() -> Any:
         raise ImportError("This LiteLLM has no async_pre_call_deployment_hook, which keyless_formats needs.")
     _mend_gemini_requests()
     _mend_gemini_streams()
+    _keep_gemini_call_ids()
     _leave_caching_to_gemini()
     _refuse_what_ollama_would_cut()
     return Formats()

@@ -6,10 +6,11 @@ The headers are for the gate's log: Squid sees no body.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
-from collections import deque
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +18,8 @@ from urllib.parse import quote
 TOO_LARGE_BYTES = 50_000_000
 # LiteLLM serves nobody else while it walks a body's values. A tool call with its result has about 16.
 MOST_VALUES = 200_000
+# A call stays in memory, several times over, until it has ended.
+MOST_BYTES_OF_A_KEY = 200_000_000
 
 _MODEL_ROUTE = re.compile(r"(/chat/completions|/messages(/count_tokens)?|/responses(/\w+)?|/models/(?P<model>.+):\w+)$")
 _REASONS = {
@@ -29,6 +32,7 @@ _REASONS = {
     "key_model_access_denied": "model_not_allowed",
     "keyless_guard": "guard",
     "request_too_large": "too_large",
+    "too_much_at_once": "too_much_at_once",
 }
 
 Message = dict[str, Any]
@@ -63,33 +67,60 @@ def has_too_many_values(body: bytes) -> bool:
     return marks(b"".join(between_quotes[::2])) > MOST_VALUES
 
 
-async def _read_unless_too_large(scope: Mapping[str, Any], receive: Any) -> deque[Message] | None:
-    if int(dict(scope["headers"]).get(b"content-length", 0)) >= TOO_LARGE_BYTES:
-        return None
-    messages: deque[Message] = deque()
-    size = 0
-    while not messages or messages[-1].get("more_body"):
-        messages.append(await receive())
-        size += len(messages[-1].get("body", b""))
-        if size >= TOO_LARGE_BYTES:
-            return None
-    return None if has_too_many_values(b"".join(each.get("body", b"") for each in messages)) else messages
+class Refusal(Exception):
+    """Its arguments are a status, a type and a message."""
+
+    async def send(self, send: Any) -> None:
+        status, kind, text = self.args
+        body = json.dumps({"type": "error", "error": {"type": kind, "message": text, "code": status}}).encode()
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
 
-async def _refuse_as_too_large(send: Any) -> None:
-    text = (
-        f"This request is too large. The keyless proxy takes less than {TOO_LARGE_BYTES // 10**6} MB, "
-        f"with at most {MOST_VALUES:,} JSON values."
-    )
-    body = json.dumps({"type": "error", "error": {"type": "request_too_large", "message": text, "code": 413}}).encode()
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 413, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+def _too_large() -> Refusal:
+    limits = f"less than {TOO_LARGE_BYTES // 10**6} MB, with at most {MOST_VALUES:,} JSON values"
+    return Refusal(413, "request_too_large", f"This request is too large. The keyless proxy takes {limits}.")
+
+
+class Bodies:
+    """Reads calls' bodies, and counts the bytes that each key has in the proxy."""
+
+    def __init__(self) -> None:
+        self._held: Counter[bytes] = Counter()
+
+    @contextlib.asynccontextmanager
+    async def read(self, headers: Mapping[bytes, bytes], receive: Any) -> AsyncIterator[deque[Message]]:
+        if int(headers.get(b"content-length", 0)) >= TOO_LARGE_BYTES:
+            raise _too_large()
+        key, size = headers.get(b"authorization") or headers.get(b"x-api-key", b""), 0
+        messages: deque[Message] = deque()
+        try:
+            while not messages or messages[-1].get("more_body"):
+                messages.append(await receive())
+                size += (more := len(messages[-1].get("body", b"")))
+                self._held[key] += more
+                if size >= TOO_LARGE_BYTES:
+                    raise _too_large()
+                if self._held[key] > MOST_BYTES_OF_A_KEY:
+                    raise Refusal(503, "too_much_at_once", "This key's calls in progress are too large together.")
+            if has_too_many_values(b"".join(each.get("body", b"") for each in messages)):
+                raise _too_large()
+            yield messages
+        except Refusal:
+            # Squid loses an answer that comes while its client is still sending.
+            last = messages[-1]
+            messages.clear()
+            while last.get("more_body"):
+                last = await receive()
+            raise
+        finally:
+            self._held -= Counter({key: size})
 
 
 class ModelCalls:
     def __init__(self, app: Any) -> None:
-        self.app = app
+        self.app, self._bodies = app, Bodies()
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         route = _MODEL_ROUTE.search(scope["path"]) if scope.get("method") == "POST" else None
@@ -116,15 +147,14 @@ class ModelCalls:
                 head.clear()
             await send(message)
 
-        messages = await _read_unless_too_large(scope, receive)
-        if messages is None:
-            await _refuse_as_too_large(send_with_labels)
-            return
-
         async def receive_again() -> Any:
             return messages.popleft() if messages else await receive()
 
-        await self.app(scope, receive_again, send_with_labels)
+        try:
+            async with self._bodies.read(dict(scope["headers"]), receive) as messages:
+                await self.app(scope, receive_again, send_with_labels)
+        except Refusal as refusal:
+            await refusal.send(send_with_labels)
 
 
 def __getattr__(name: str) -> Any:
