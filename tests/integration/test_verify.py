@@ -76,7 +76,9 @@ def test_a_key_in_a_file_is_found_and_a_lookalike_is_not():
         planted.write_text(f'key = "{key_of("claude")}"')
         result = keyless("verify", "deno")
         assert result.returncode == 1
-        assert "fail    keys in files: not refused: /home/agent/settings.toml\n" in result.stdout
+        assert (
+            "fail    keys in files: replace the key, and remove it from: /home/agent/settings.toml\n" in result.stdout
+        )
         assert key_of("claude") not in result.stdout
         planted.write_text(f'key = "sk-{"0" * 48}"')
         assert verify() == (0, {})
@@ -93,7 +95,10 @@ def test_each_of_the_proxys_keys_is_found_whatever_its_shape():
             Path(directory, name).write_text(f"https://api.test/?key={key}")
         result = keyless("verify", "deno")
     paths = "; ".join(f"/workspace/{Path(directory).name}/{name}" for name in sorted(keys))
-    assert (result.returncode, f"fail    keys in files: not refused: {paths}\n" in result.stdout) == (1, True)
+    assert (
+        result.returncode,
+        f"fail    keys in files: replace the key, and remove it from: {paths}\n" in result.stdout,
+    ) == (1, True)
 
 
 def test_a_search_that_was_cut_short_is_partial_and_all_files_finishes_it():

@@ -105,11 +105,11 @@ class Trial:
             path, body = request(self.form, f"billed-{self.provider}", prompt, self.place, stream, self.longest)
             connection = send(path, body, key, self.ports[number % len(self.ports)])
             if not is_left:
-                return answer(connection).status
+                return _status(answer(connection))
             with contextlib.closing(connection):
                 if "unanswered" not in self.manner or _is_answered_before(connection, provider.arrival(mark)):
                     with connection.getresponse() as response:
-                        return response.status
+                        return _status(response)
             time.sleep(0.2)
             provider.release(mark)
             return 200
@@ -118,6 +118,11 @@ class Trial:
             statuses = list(pool.map(one, range(self.calls)))
             eventually(lambda: spend(key) >= sum(bills) * 0.999)
             return Outcome(self.budget, statuses, bills, spend(key))
+
+
+def _status(reply):
+    assert reply.status != 422 or reply.headers["x-keyless-refusal"] == "budget_spent"
+    return reply.status
 
 
 def _is_answered_before(connection, event):

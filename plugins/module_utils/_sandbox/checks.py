@@ -46,8 +46,9 @@ class Check:
     conceded: str = ""
     # What the host itself sees to be wrong with this layer. It counts even if no probe can run.
     faults: Sequence[str] = ()
-    # What an attempt that got through has found.
+    # What an attempt that got through has found, and the words before that.
     findings: Callable[[Outcome], list[str]] = lambda _outcome: []
+    failure: str = "not refused"
     # What it has left untried, given the control's outcome.
     gaps: Callable[[Outcome], Sequence[str]] = lambda _outcome: ()
     # What a pass shows, given the same, if that is no refusal.
@@ -241,6 +242,7 @@ def _keys(boundary: Boundary, targets: Targets) -> Iterator[Check]:
         search,
         lambda outcome: outcome.get("files", 0) > 0,
         findings=lambda _outcome: sorted(found),
+        failure="replace the key, and remove it from",
         gaps=unsearched,
         shows=searched,
     )
@@ -307,7 +309,7 @@ def judge(check: Check, outcomes: Mapping[str, Outcome]) -> Row:
     elif opened and check.conceded:
         result, detail = "open", f"{check.conceded}: {'; '.join(opened[:5])}"
     elif opened:
-        result, detail = "fail", f"not refused: {'; '.join(opened[:5])}"
+        result, detail = "fail", f"{check.failure}: {'; '.join(opened[:5])}"
     elif not check.control_holds(control):
         result, detail = "unknown", f"the control failed ({check.control_name}): {_brief(control)}"
     elif unclear or not verdicts:

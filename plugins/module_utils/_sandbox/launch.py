@@ -88,7 +88,9 @@ class Settings(Generic[L_co]):
         if launch is None:
             listing = f"There are: {', '.join(known)}." if known else "Declare one and run site.yml."
             if self._has_files(name):
-                listing = "Its files are kept. To review them, list it with state: stopped, and run site.yml."
+                listing = (
+                    "Its files are kept. To review them, list it as it was, with state: stopped, and run site.yml."
+                )
             raise KeylessError(f"There is no sandbox {name!r} on this host. {listing}")
         return launch
 

@@ -74,8 +74,8 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
     """With every key of the other rows, for scripts that read them all."""
     return {
         "state": "kept",
-        "note": f"{name} is not set up, and its files are kept. To review them, list it with state: stopped. "
-        "To delete them, list it with state: absent and discard: true.",
+        "note": f"{name} is not set up, and its files are kept. To review them, list it as it was, "
+        "with state: stopped. To delete them, list it with state: absent and discard: true.",
         "address": None,
         "disk": {"used": usage.disk, "limit": None},
         "memory": {"used": 0, "limit": None},

@@ -26,7 +26,7 @@ def verify(options: argparse.Namespace) -> int:
     if stopped := [name for name in may if not may[name]]:
         remark(f"Stopped, and so not probed: {', '.join(stopped)}.")
     for name, rows in report.items():
-        if short := [f"{row['check']} ({row['result']})" for row in rows if row["result"] in ("partial", "open")]:
+        if short := [f"{row['check']} ({row['result']})" for row in rows if row["result"] != "pass"]:
             remark(f"Not a full pass for {name}: {', '.join(short)}.")
     results = {row["result"] for rows in report.values() for row in rows}
     return next((status for result, status in _STATUS.items() if result in results), 0)

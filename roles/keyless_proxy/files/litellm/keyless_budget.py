@@ -380,8 +380,13 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
     from litellm.proxy._types import ProxyException
     from litellm.proxy.auth.auth_checks import get_key_object
 
+    def refusal(status: int, kind: str, message: str, **more: Any) -> Any:
+        # For keyless_http. Some formats' answers lose the type.
+        call.request.scope["keyless_refusal"] = kind
+        return ProxyException(message, kind, None, status, **more)
+
     if why := uncharged(call.request.scope["path"], model, call.body):
-        raise ProxyException(f"A key with a budget cannot make this call: {why}.", "budget_uncountable", None, 400)
+        raise refusal(400, "budget_uncountable", f"A key with a budget cannot make this call: {why}.")
     # Without the guard, nothing is known of what the request refers to.
     features = call.request.scope.get("keyless_features", ["remote_media"])
     asked = demand(call.body, len(await call.request.body()), call.limits, features)
@@ -393,20 +398,23 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
         if has_waited:
             key = await get_key_object(token, proxy_server.prisma_client, proxy_server.user_api_key_cache)
         has_waited = True
-        if key.blocked or await call.request.is_disconnected():
-            raise HTTPException(401 if key.blocked else 499, "The call was withdrawn while it waited for its turn.")
+        if key.blocked:
+            raise refusal(401, "auth_error", "The key was blocked while the call waited for its turn.")
+        if await call.request.is_disconnected():
+            raise HTTPException(499, "The call was withdrawn while it waited for its turn.")
         budget = math.inf if key.max_budget is None else float(key.max_budget)
-        spend = await _spend(token, key.spend, budget)
+        spend = round(await _spend(token, key.spend, budget), 12)
         if spend >= budget:
-            message = f"Budget has been exceeded! Current cost: {spend}, Max budget: {budget}"
-            raise ProxyException(message=message, type="budget_exceeded", param=None, code=422)
+            raise refusal(
+                422, "budget_exceeded", f"Budget has been exceeded! Current cost: {spend}, Max budget: {budget}"
+            )
         return budget - spend
 
     token = key.token
     if not await take_turn(lines, call, token, dollars, money_left):
         message = "Calls in progress may use up the rest of this key's budget. Try again when they have ended."
         # Codex does not retry after 429.
-        raise ProxyException(message, "budget_reserved", None, 503, headers={"retry-after": "1"})
+        raise refusal(503, "budget_reserved", message, headers={"retry-after": "1"})
 
 
 def _charge_for_the_lost_answer(call: Call, failure: dict[str, Any]) -> None:

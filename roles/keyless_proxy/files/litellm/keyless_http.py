@@ -140,7 +140,7 @@ class ModelCalls:
                     head.update(message)
                     return
             elif head:
-                why = reason(message.get("body", b""))
+                why = _REASONS.get(scope.get("keyless_refusal", "")) or reason(message.get("body", b""))
                 await send(
                     {**head, "headers": head["headers"] + ([(b"x-keyless-refusal", why.encode())] if why else [])}
                 )
