@@ -53,7 +53,7 @@ def test_each_agent_uses_a_tool_and_its_own_key_pays():
         assert result.returncode == 0, result.stdout + result.stderr
         assert f"made-in-{name}" in result.stdout
         calls = [call for call in provider_requests()[before:] if "count_tokens" not in call["path"]]
-        assert {call["headers"]["x-api-key"] for call in calls} == {"provider-secret"}
+        assert {call["headers"]["x-api-key"] for call in calls} == {"provider-secret-anthropic"}
         spend[name] += len(calls) * PRICE_OF_A_CALL
     eventually(lambda: {name: status(name)["spend"]["used"] for name in spend} == pytest.approx(spend))
 

@@ -42,10 +42,10 @@ def test_a_process_that_takes_more_than_the_share_of_the_gate_is_ended():
         "held = [socket.create_connection(('127.0.0.1', int(sys.argv[1]))) for _ in range(int(sys.argv[2]))];"
         "time.sleep(int(sys.argv[3]))"
     )
-    words = ["run", "site", "--", "python3", "-c", hold, str(gate_ports("site")[0])]
+    words = ["run", "live", "--", "python3", "-c", hold, str(gate_ports("live")[0])]
     within, beyond = keyless(*words, "256", "5"), keyless(*words, "257", "120")
     assert (within.returncode, beyond.returncode) == (0, 137)
-    assert "site has over 256 connections to the gate" in beyond.stderr
+    assert "live has over 256 connections to the gate" in beyond.stderr
 
 
 def test_each_plist_parses_and_holds_no_secret():

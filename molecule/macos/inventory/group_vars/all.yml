@@ -4,7 +4,7 @@ keyless_proxy_models:
   - name: claude-test
     provider: anthropic
     api_base: http://127.0.0.1:9100
-    api_key: provider-secret
+    api_key: provider-secret-anthropic
     price: {input: 10, output: 100}
   - {name: local, provider: ollama, model: mistral}
   - {name: elsewhere, provider: ollama, api_base: "http://127.0.0.1:9101"}
