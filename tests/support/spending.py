@@ -106,13 +106,17 @@ class Trial:
             connection = send(path, body, key, self.ports[number % len(self.ports)])
             if not is_left:
                 return _status(answer(connection))
+            status, is_held = 200, "unanswered" in self.manner
             with contextlib.closing(connection):
-                if "unanswered" not in self.manner or _is_answered_before(connection, provider.arrival(mark)):
+                if not is_held or _is_answered_before(connection, provider.arrival(mark)):
                     with connection.getresponse() as response:
-                        return _status(response)
-            time.sleep(0.2)
-            provider.release(mark)
-            return 200
+                        status = _status(response)
+            # In some formats the proxy begins its answer before it has asked the provider.
+            if is_held and status == 200:
+                assert provider.arrival(mark).wait(60)
+                time.sleep(0.2)
+                provider.release(mark)
+            return status
 
         with virtual_key(max_budget=self.budget) as key, ThreadPoolExecutor(self.calls) as pool:
             statuses = list(pool.map(one, range(self.calls)))
