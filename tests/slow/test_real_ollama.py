@@ -13,7 +13,7 @@ from tests.slow.test_every_pair import AGENTS
 from tests.support.deployment import INVENTORY, eventually, keyless, playbook
 from tests.support.proxy import FORMATS, call
 
-OLLAMA = "ollama 0.24.0 cpu*"
+OLLAMA = "ollama ==0.24.0 cpu*"
 WEIGHTS = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "model.safetensors")
 URL = "http://127.0.0.1:11500"
