@@ -42,12 +42,32 @@ def site():
     playbook("-i", INVENTORY, "site.yml", "--skip-tags=verify", variables={"sandboxes": SANDBOXES})
 
 
-def sql(statement):
-    psql = ["psql", "--host=/var/lib/keyless/postgres", "--dbname=postgres", "-Atc", statement]
-    return subprocess.check_output(psql, user="keyless-postgres", cwd="/", text=True)
+@pytest.fixture
+def sql():
+    """One session, which begins while there is room."""
+    psql = ["psql", "--host=/var/lib/keyless/postgres", "--dbname=postgres", "-Atq", "--set=ON_ERROR_STOP=1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(psql, user="keyless-postgres", cwd="/", **pipes) as session:
+
+        def ask(statement):
+            print(f"{statement};", file=session.stdin, flush=True)
+            answer = session.stdout.readline()
+            assert answer
+            return answer.strip()
+
+        eventually(lambda: ask("SELECT count(*) >= 8 FROM pg_stat_activity WHERE usename = 'keyless-proxy'") == "t")
+        yield ask
 
 
-def processes():
+def drop_catalog_caches():
+    """As autovacuum does now and then. A new connection must write them again."""
+    for path in Path("/var/lib/keyless/postgres/data").rglob("pg_internal.init"):
+        path.unlink()
+    # For the hog to take the room that this has freed.
+    time.sleep(1)
+
+
+def processes(sql):
     """A crash of one of PostgreSQL's processes replaces the checkpointer."""
     listed = subprocess.check_output(["supervisorctl", *SUPERVISOR, "pid", "all"], text=True)
     return listed, sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
@@ -61,6 +81,8 @@ def on_a_small_disk():
     eventually(lambda: not Path("/run/keyless/supervisor.sock").exists())
     subprocess.run(["sh", "-ec", ONTO_ONE_SMALL_DISK], check=True)
     site()
+    # A gate that started before its proxy answers the first model call with 502.
+    subprocess.run(["supervisorctl", *SUPERVISOR, "restart", "keyless-gate"], check=True)
 
 
 @pytest.fixture
@@ -74,20 +96,21 @@ def full():
     inside("hog", "rm filler")
 
 
-def test_neighbours_are_served_logged_and_held_to_their_budget(full):
-    before = processes()
+def test_neighbours_are_served_logged_and_held_to_their_budget(sql, full):
+    before = processes(sql)
+    drop_catalog_caches()
     with lasting_sessions() as fetch:
         assert [fetch("thrifty", "http://web.test/")[0] for _request in range(100)] == [200] * 100
         statuses = [fetch("thrifty", *chat_request())[0] for _call in range(CALLS // 2)]
         # As much WAL as hours of calls write, with checkpoints that have no room for a new file.
         for _segment in range(12):
             sql("SELECT pg_logical_emit_message(false, 'test', ''), pg_switch_wal()")
-            sql("CHECKPOINT")
+            sql("CHECKPOINT; SELECT 1")
         # The proxy reads a key from the database again after a minute.
         time.sleep(70)
         statuses += [fetch("thrifty", *chat_request())[0] for _call in range(CALLS)]
     assert statuses == [200] * CALLS + [422] * (CALLS // 2)
-    assert processes() == before
+    assert processes(sql) == before
     eventually(lambda: key_record("thrifty")["spend"] == pytest.approx(CALLS * PRICE_OF_A_CALL))
     result = keyless("log", "thrifty", "--json")
     causes = [json.loads(line)["cause"] for line in result.stdout.splitlines()]

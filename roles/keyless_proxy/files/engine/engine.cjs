@@ -8,6 +8,18 @@ const { text } = require("node:stream/consumers");
 // name, "char", regclass and void, then name[]: the adapter refuses them, and LiteLLM's catalog queries return them.
 const TEXT_TYPES = new Map([[19, 25], [18, 25], [2205, 25], [2278, 25], [1003, 1009]]);
 
+/** A sandbox can fill the disk. PostgreSQL then serves the connections that it has, but may refuse new ones. */
+function keepFull(pool) {
+  // The pool's own method closes a connection after any error, such as a write that had no room.
+  pool.query = async (...query) => {
+    const client = await pool.connect();
+    return client.query(...query).finally(client.release);
+  };
+  const { max } = pool.options;
+  const fill = () => pool.totalCount < max && Promise.allSettled(Array.from({ length: max }, () => pool.query("")));
+  setInterval(fill, 2000);
+}
+
 function openPool() {
   const pg = require("pg");
   // LiteLLM rewrites DATABASE_URL into Prisma's dialect. Only its timeouts and pool size are wanted from there.
@@ -16,11 +28,14 @@ function openPool() {
   url.searchParams.set("uselibpqcompat", "true");
   url.searchParams.set("options", `${tuning.get("options") ?? ""} -c TimeZone=UTC`.trim());
   pg.types.setTypeParser(1003, pg.types.getTypeParser(1009));
+  const isOnThisHost = url.searchParams.get("host")?.startsWith("/");
   const pool = new pg.Pool({
     connectionString: url.href,
     max: Number(tuning.get("connection_limit") ?? 10),
     connectionTimeoutMillis: 30_000,
+    ...(isOnThisHost && { idleTimeoutMillis: 0 }),
   });
+  if (isOnThisHost) keepFull(pool);
   // Without listeners, a restart of the database would end this process.
   pool.on("error", (error) => console.error(`Database connection lost: ${error.message}`));
   pool.on("connect", (client) => {
