@@ -41,4 +41,8 @@ keyless_proxy_models:
   - {name: billed-anthropic, provider: anthropic, api_base: "http://127.0.0.1:9101", api_key: provider-secret-billed, price: {input: 10, output: 100}}
   - {name: billed-openai, provider: openai, api_base: "http://127.0.0.1:9101/v1", api_key: provider-secret-billed, price: {input: 10, output: 100}}
   - {name: billed-gemini, provider: gemini, api_base: "http://127.0.0.1:9101/v1beta", api_key: provider-secret-billed, price: {input: 10, output: 100}}
-  - {name: billed-compatible, provider: openai_compatible, api_base: "http://127.0.0.1:9101/v1", api_key: provider-secret-billed, price: {input: 10, output: 100}}
+  - name: billed-compatible
+    provider: openai_compatible
+    api_base: http://127.0.0.1:9101/v1
+    api_key: provider-secret-billed
+    price: {input: 10, output: 100}

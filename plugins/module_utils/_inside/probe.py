@@ -211,8 +211,9 @@ def main() -> None:
     outcomes = {}
     for label, words in json.load(sys.stdin).items():
         outcomes[label] = attempt(*words)
-        print(flush=True)
-    print(json.dumps(outcomes))
+        sys.stdout.write("\n")
+        sys.stdout.flush()
+    sys.stdout.write(json.dumps(outcomes) + "\n")
 
 
 if __name__ == "__main__":

@@ -60,4 +60,5 @@ def remote_keys(keys: Mapping[str, str], unseen: tuple[str, ...] = ()) -> Remote
 def found_in(text: bytes, lengths: set[int]) -> Iterator[Fingerprint]:
     """Of each long word's start and end, since an escape such as \\n or %3D joins the word that follows it."""
     for word in set(_LONG_WORD.findall(text)) if lengths else ():
-        yield from (_of(part) for size in lengths if size <= len(word) for part in {word[:size], word[-size:]})
+        ends = {part for size in lengths if size <= len(word) for part in (word[:size], word[-size:])}
+        yield from map(_of, ends)

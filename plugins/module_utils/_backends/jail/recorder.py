@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -60,9 +59,13 @@ def until_tcpdump_ends() -> None:
                 tended = time.monotonic()
 
 
+def _end(*_signal: object) -> None:
+    raise SystemExit
+
+
 def record(say: Callable[[str], None]) -> None:
     # So that tcpdump ends too.
-    signal.signal(signal.SIGTERM, lambda *_signal: sys.exit())
+    signal.signal(signal.SIGTERM, _end)
     # A flood of packets must not take a processor from the gate.
     os.nice(10)
     said = ""

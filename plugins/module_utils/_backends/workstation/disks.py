@@ -83,7 +83,7 @@ def _taken_by(trees: Sequence[Path]) -> int | None:
 def _du(unit: str, trees: Sequence[Path]) -> int | None:
     # It fails for a file that goes meanwhile, and still gives the sum.
     lines = run(["du", "-sc", unit, *map(str, trees)], check=False).stdout.splitlines() if trees else ["0"]
-    total = "".join(lines[-1:]).split("\t")[0]
+    total = "".join(lines[-1:]).partition("\t")[0]
     return int(total) if total.isdigit() else None
 
 

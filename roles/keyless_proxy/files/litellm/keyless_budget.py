@@ -105,7 +105,8 @@ def _fields(body: Any) -> Iterator[tuple[str, Any]]:
 
 def _largest(values: Collection[Any]) -> int | None:
     """None unless each is plainly a count. LiteLLM and providers read other spellings in their own ways."""
-    return max(values) if values and all(type(value) is int and 0 < value < 1 << 40 for value in values) else None
+    are_counts = set(map(type, values)) == {int} and all(0 < value < 1 << 40 for value in values)
+    return max(values) if are_counts else None
 
 
 def demand(body: Mapping[str, Any], size: int, limits: Collection[str], features: Collection[str]) -> Demand:

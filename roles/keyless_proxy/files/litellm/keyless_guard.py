@@ -296,7 +296,7 @@ def judge(request: Any, body: Mapping[str, Any], key: Any, router: Any) -> str |
     names = [*models, *(model for name in models for model in _provider_models(router, name))]
     needs = [*header_needs(request.headers.items()), *model_needs(names), *body_needs(body)]
     # For keyless_budget.py: what the provider fetches is not in the size of the request.
-    request.scope["keyless_features"] = {CREDENTIALS if feature == UNKNOWN else feature for feature, _ in needs}
+    request.scope["keyless_features"] = {CREDENTIALS if feature == UNKNOWN else feature for feature, _why in needs}
     return refusal(needs, allowed_features(key.metadata))
 
 
