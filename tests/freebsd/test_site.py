@@ -53,16 +53,22 @@ def test_converge(site):
 
 
 def test_a_jails_log_shows_a_neighbours_attempt_and_not_its_probe(site):
-    def from_neighbours(name):
+    def refused(name):
         lines = site.host.sh(f"/usr/local/bin/keyless log {name} --denied --json").splitlines()
-        return {each["target"] for each in map(json.loads, lines) if each["reason"] == "not_in_ports"}
+        return {each["target"] for each in map(json.loads, lines)}
 
-    before, links = {name: from_neighbours(name) for name in NAMES}, site.links()
+    before = {name: refused(name) for name in NAMES}
+    routed, loopback = (site.links()[name]["address"] for name in (ROUTED, LOOPBACK))
     report = json.loads(site.host.sh("/usr/local/bin/keyless verify --json"))
     assert {row["result"] for name in NAMES for row in report[name] if row["check"] == "another jail"} == {"pass"}
-    site.inside(ROUTED, f"nc -zw 5 {links[LOOPBACK]['address']} 2525 || true")
-    added = {name: from_neighbours(name) - before[name] for name in NAMES}
-    assert added == {ROUTED: set(), BRIDGED: set(), LOOPBACK: {f"port 2525 from {links[ROUTED]['address']}"}}
+    site.inside(ROUTED, f"nc -zw 5 {loopback} 2525 || true")
+    site.inside(LOOPBACK, f"nc -zw 5 {routed} 2526; nc -zw 5 {OUTSIDE} 2527 || true")
+    assert site.host.eventually(f"/usr/local/bin/keyless log {LOOPBACK} | grep -q :2527")
+    assert {name: refused(name) - before[name] for name in NAMES} == {
+        ROUTED: {f"{loopback}:2525", f"port 2526 from {loopback}"},
+        LOOPBACK: {f"port 2525 from {routed}", f"{routed}:2526", f"{OUTSIDE}:2527"},
+        BRIDGED: set(),
+    }
 
 
 @pytest.fixture(scope="class", params=["first boot", "rebooted"])

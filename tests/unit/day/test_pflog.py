@@ -27,6 +27,20 @@ def test_a_refusal_is_put_down_to_its_own_jail(packet, meaning):
     assert pflog.parse(START + packet, OTHER) is None
 
 
+def test_a_loopback_jails_translated_packet_is_put_down_to_it():
+    loopback = Link("loopback", "10.213.0.3", 32, "10.213.0.1", "keyless0", 720005)
+    line = "1798715949.015028 rule 0.klt-loopback.1/0(match) [ridentifier {}]: block out on e0a__abf05f9455: "
+    line += "10.213.0.1.50317 > 10.213.0.7.22: tcp 0"
+    own, anothers = pflog.with_true_sources([line.format(720005), line.format(7)], [LINK, loopback])
+    assert [pflog.parse(own, link).target for link in (loopback, LINK)] == ["10.213.0.7:22", "port 22 from 10.213.0.3"]
+    assert (pflog.parse(anothers, loopback), pflog.parse(anothers, LINK).target) == (None, "port 22 from 10.213.0.1")
+
+
+def test_pfs_own_answer_to_a_datagram_is_no_refusal():
+    assert pflog.parse(f"{START}in on keyless0: 10.213.0.7 > 10.213.0.7:  [|icmp]", LINK) is None
+    assert pflog.parse(f"{START}in on keyless0: 10.213.0.7 > 10.213.0.5:  [|icmp]", LINK).target == "10.213.0.5"
+
+
 def test_a_line_that_is_no_packet_is_skipped():
     line = "reading from file /var/log/pflog, link-type PFLOG (OpenBSD pflog file), snapshot length 116"
     assert pflog.parse(line, LINK) is None

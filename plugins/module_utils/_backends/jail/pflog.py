@@ -8,7 +8,7 @@ import os
 import re
 import select
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..._base.commands import find_program, run, wait_until
@@ -25,6 +25,20 @@ _LINE = re.compile(
     # pflogd keeps too little of an IPv6 packet, and tcpdump then writes "[|udp]".
     r"(?P<source>[0-9a-f.:]+) > (?P<target>[0-9a-f.:]+): +(?:\[\|)?(?P<protocol>\w+)"
 )
+_IDENTIFIED = re.compile(r"(?P<head>.*? \[ridentifier (?P<uid>[0-9]+)\]: block out on \S+: )[0-9]+(?:\.[0-9]+){3}")
+
+
+def with_true_sources(lines: Sequence[str], every: Iterable[Link]) -> list[str]:
+    """What a loopback jail sends beyond the host is logged as from the gate's address."""
+    addresses = {str(link.uid): link.address for link in every}
+
+    def restored(line: str) -> str:
+        found = _IDENTIFIED.match(line) if "ridentifier" in line else None
+        if found is None or found["uid"] not in addresses:
+            return line
+        return found["head"] + addresses[found["uid"]] + line[found.end() :]
+
+    return list(map(restored, lines))
 
 
 def _split(end: str, protocol: str) -> tuple[str, str]:
@@ -39,6 +53,9 @@ def parse(line: str, link: Link) -> Decision | None:
         return None
     protocol = found["protocol"].upper()
     source, (address, port) = _split(found["source"], protocol)[0], _split(found["target"], protocol)
+    if protocol == "ICMP" and source == address:
+        # pf's own answer to a datagram that it has refused.
+        return None
     on_its_link = link.mode != "loopback" and found["interface"] == link.interface
     if source == link.address or (on_its_link and found["way"] == "in"):
         # That is what a loopback jail's 127.0.0.1 becomes.

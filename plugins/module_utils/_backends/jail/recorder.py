@@ -26,8 +26,9 @@ def gap() -> str:
 
 def append(lines: Sequence[str], after: Mapping[str, float]) -> dict[str, float]:
     """Of each jail's refusals, those later than its time in `after`. Returns the time of the last that it wrote."""
-    written = {}
-    for name, link in links.require().links.items() if lines else ():
+    written, every = {}, links.require().links if lines else {}
+    lines = pflog.with_true_sources(lines, every.values())
+    for name, link in every.items():
         own = [line for line in lines if link.address in line or link.interface in line]
         if found := [each for each in pflog.refusals(own, name) if each.time > after.get(name, 0)]:
             # A full disk loses these lines, and no later ones.

@@ -91,7 +91,8 @@ def _loopback(link: Link, plan: Plan, direct: Sequence[Direct], ports: Sequence[
         yield f"pass out quick tagged {tag}"
     # Translation comes before filtering and hides the source. This takes every packet before another rule can.
     yield f"nat on ! lo inet from {own} to any tag {tag}_SHUT -> {plan.gate}"
-    yield f"block return log quick tagged {tag}_SHUT"
+    # pf logs the translated source, so the log needs another sign of whose packet it was.
+    yield f"block return log quick tagged {tag}_SHUT ridentifier {link.uid}"
     yield f"pass quick inet proto tcp from {own} {_to_gate(plan)}"
     # The jail's 127.0.0.1 is this address, where the host's daemons answer too. Only the agent's own servers may.
     yield f"pass out quick inet proto tcp from {own} to {own}"
