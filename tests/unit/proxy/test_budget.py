@@ -163,6 +163,18 @@ def test_calls_that_fit_together_run_together():
     assert asyncio.run(spend_together([(1, 1, 9)] * 30, 30))[1] == 30
 
 
+def test_the_order_in_redis_decides_and_a_running_call_counts_although_redis_has_forgotten_it(monkeypatch):
+    async def turns():
+        lines, first, second = budget.Lines(lambda: None), budget.Call(()), budget.Call(())
+        ahead = {first.id: b"9", second.id: b"0"}
+        lines._ask_redis = lambda _script, _key, call, *_rest: asyncio.sleep(0, ahead.get(call, b"0"))
+        calls = (first, second, budget.Call(()))
+        return [await budget.take_turn(lines, call, "key", 9, lambda: asyncio.sleep(0, 5)) for call in calls]
+
+    monkeypatch.setattr(budget, "WAIT_SECONDS", 0)
+    assert asyncio.run(turns()) == [False, True, False]
+
+
 def test_a_call_stops_waiting_in_the_end(monkeypatch):
     async def turns():
         lines = budget.Lines(lambda: None)

@@ -233,16 +233,21 @@ class Lines:
         self._redis = redis
         self._lines: dict[str, dict[str, float]] = {}
         self._moved: dict[str, asyncio.Event] = {}
+        self.running: set[str] = set()
 
     async def join(self, key: str, call: str, dollars: float) -> float:
         """The ceilings ahead of this call. Joining again keeps its place."""
         line = self._lines.setdefault(key, {})
         line[call] = dollars
         shared = await self._ask_redis(_JOIN, key, call, min(dollars, 1e12), LEASE_SECONDS)
-        return max(sum(list(line.values())[: list(line).index(call)]), float(shared or 0))
+        if shared is None:
+            return sum(list(line.values())[: list(line).index(call)])
+        # Redis may hear of calls in another order. If both orders counted, two calls could wait for each other.
+        return max(float(shared), sum(line[each] for each in self.running.intersection(line)))
 
     async def leave(self, key: str, call: str) -> None:
         await self._ask_redis(_LEAVE, key, call)
+        self.running.discard(call)
         del self._lines[key][call]
         if not self._lines[key]:
             del self._lines[key]
@@ -312,6 +317,7 @@ async def take_turn(
         if time.monotonic() > deadline:
             return False
         await lines.wait(key)
+    lines.running.add(call.id)
     return True
 
 
