@@ -71,7 +71,7 @@ def test_the_proxy_is_down_and_its_restart_keeps_keys_and_spend():
 
 def test_verify_finds_the_guard_missing_without_a_call_to_a_provider():
     config, before = Path("/etc/keyless/proxy/config.yaml"), len(provider_requests())
-    config.write_text(config.read_text().replace('- "keyless_guard.guard"\n', ""))
+    config.write_text("".join(line for line in config.read_text().splitlines(True) if "keyless_guard" not in line))
     supervisor("restart", "keyless-proxy")
     result = eventually(lambda: (ran := keyless("verify", "steady")).returncode != 3 and ran, 600)
     assert (result.returncode, len(provider_requests())) == (1, before)
