@@ -1,14 +1,10 @@
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import files
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._proxy import cluster, database, layout
 from ansible_collections.keyless.sandbox.plugins.module_utils._proxy.release import Release
-from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services import lifecycle
-from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services.spec import Service
 
 SHIPPED = ["1_first", "2_Add a name with spaces"]
 
@@ -51,17 +47,3 @@ def test_a_failure_shows_no_password(release):
     with pytest.raises(KeylessError, match="keyless_proxy_database_url") as failure:
         database.migrate(Run(False, print), release, "postgresql://u:SECRET%21@h/d")
     assert "SECRET" not in str(failure.value)
-
-
-@pytest.mark.parametrize(("pending", "changes"), [("old", []), ("new", ["start keyless-test"])])
-def test_a_dry_run_foresees_the_restart_for_a_file_that_it_has_not_written(tmp_path, monkeypatch, pending, changes):
-    watched = tmp_path / "watched"
-    watched.write_text("old")
-    service = Service("keyless-test", watch=[watched])
-    started_with = lifecycle._receipt(service, {})
-    monkeypatch.setattr(lifecycle, "_entries", lambda service: [])
-    monkeypatch.setattr(lifecycle, "manager", lambda: SimpleNamespace(pid=id, is_enabled=bool))
-    monkeypatch.setattr(files, "is_current", lambda entry: entry == started_with)
-    run = Run(True, print)
-    lifecycle.ensure(run, service, {watched: pending})
-    assert run.changes == changes

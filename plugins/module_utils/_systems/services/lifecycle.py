@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..._base import files, roots, system
@@ -29,7 +30,9 @@ def manager() -> Manager:
 def needs_restart(service: Service, pending: Mapping[Path, str] | None = None) -> bool:
     """`pending` is the text of watched files that a dry run has not written."""
     outdated = files.outdated([*_entries(service), _receipt(service, pending or {})])
-    return bool(outdated) or manager().pid(service) is None or not manager().is_enabled(service)
+    if outdated or _was_rewritten(service, pending or {}):
+        return True
+    return manager().pid(service) is None or not manager().is_enabled(service)
 
 
 def ensure(run: Run, service: Service, pending: Mapping[Path, str] | None = None) -> None:
@@ -47,6 +50,9 @@ def restart(service: Service) -> int:
     if pid is None:
         raise KeylessError(f"{service.name} did not start. See {manager().log_hint(service)}.")
     files.write(_receipt(service, {}))
+    # A file from the future, as after the clock was set back, must not restart the service in every run.
+    newest = max(_write_times([_receipt_path(service), service.script, *service.watch]))
+    os.utime(_receipt_path(service), ns=(newest, newest))
     return pid
 
 
@@ -64,6 +70,18 @@ def _entries(service: Service) -> list[Entry]:
 
 def _receipt_path(service: Service) -> Path:
     return roots.STATE / "services" / service.name
+
+
+def _write_times(paths: Iterable[Path]) -> list[int]:
+    return [path.stat().st_mtime_ns for path in paths if path.exists()]
+
+
+def _was_rewritten(service: Service, pending: Mapping[Path, str]) -> bool:
+    """Even with the same text as then: someone may have started the service on another text in between."""
+    if any(files.read_text(path) != pending[path] for path in service.watch if pending.get(path)):
+        return True
+    started = _receipt_path(service).stat().st_mtime_ns
+    return any(written > started for written in _write_times([service.script, *service.watch]))
 
 
 def _receipt(service: Service, pending: Mapping[Path, str]) -> Entry:
