@@ -34,7 +34,7 @@ SALT_KEY = roots.STATE / "proxy-salt.key"
 
 # The role's files. The order of PLUGINS is part of the service's receipt.
 SCRIPTS = ("serve.py", "migrate.py")
-PLUGINS = ("keyless_guard.py", "keyless_echo.py", "keyless_formats.py", "keyless_budget.py", "keyless_http.py")
+PLUGINS = tuple(f"keyless_{name}.py" for name in ("guard", "echo", "formats", "budget", "http", "costs", "line"))
 ENGINE_FILES = ("package.json", "package-lock.json", "engine.cjs", "translate.cjs")
 
 

@@ -9,9 +9,10 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._systems.litellm.m
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roles.keyless_proxy.files.litellm import keyless_budget as budget
+from roles.keyless_proxy.files.litellm import keyless_costs as costs
 from roles.keyless_proxy.files.litellm import keyless_guard, keyless_http
-from roles.keyless_proxy.files.litellm.keyless_budget import Demand
+from roles.keyless_proxy.files.litellm import keyless_line as line
+from roles.keyless_proxy.files.litellm.keyless_costs import Demand
 
 CHAT, MESSAGES, GEMINI = "/v1/chat/completions", "/v1/messages", "/v1beta/models/m:generateContent"
 MODEL = {
@@ -29,7 +30,7 @@ MODEL = {
 
 
 def demand(body, path=CHAT, features=()):
-    return budget.demand(body, 100, budget.limit_names(path), features)
+    return costs.demand(body, 100, costs.limit_names(path), features)
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,9 @@ def test_only_a_limit_that_will_reach_the_provider_counts(path, body, tokens):
     ("part", "added"),
     [
         ({"type": "text", "text": 'data:application/pdf {"$ref": 1}'}, 0),
-        ({"type": "image", "source": {}}, budget.IMAGE_TOKENS),
-        ({"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}, budget.IMAGE_TOKENS),
-        ({"inlineData": {"mimeType": "image/png"}}, budget.IMAGE_TOKENS),
+        ({"type": "image", "source": {}}, costs.IMAGE_TOKENS),
+        ({"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}, costs.IMAGE_TOKENS),
+        ({"inlineData": {"mimeType": "image/png"}}, costs.IMAGE_TOKENS),
         ({"inlineData": {"mimeType": "application/pdf"}}, None),
         ({"type": "image_url", "image_url": {"url": "data:application/pdf;base64,"}}, None),
         ({"type": "tool_result", "content": [{"type": "document"}]}, None),
@@ -67,7 +68,7 @@ def test_only_a_limit_that_will_reach_the_provider_counts(path, body, tokens):
     ],
 )
 def test_what_is_dearer_than_its_size(part, added):
-    plain = 100 + budget.ADDED_TOKENS
+    plain = 100 + costs.ADDED_TOKENS
     assert demand({"messages": [{"content": [part]}]}).prompt_tokens == (None if added is None else plain + added)
 
 
@@ -89,15 +90,15 @@ def test_thinking_several_answers_and_dearer_service_are_noticed():
         (Demand(100, 50, thinking_tokens=7, answers=2), 2 * (100 * 2 + 57 * 10)),
         (Demand(100, 50, is_premium=True), 100 * 4 + 50 * 20),
         (Demand(None, 50), 500_000 * 3 + 50 * 10),
-        (Demand(40_000_000, 50), budget.WINDOW_TOKENS * 3 + 50 * 10),
+        (Demand(40_000_000, 50), costs.WINDOW_TOKENS * 3 + 50 * 10),
     ],
 )
 def test_a_ceiling_takes_the_dearest_price_that_can_apply(asked, dollars):
-    assert budget.ceiling(asked, MODEL) == dollars
+    assert costs.ceiling(asked, MODEL) == dollars
 
 
 def test_a_call_with_no_price_for_its_tokens_has_no_ceiling():
-    assert budget.ceiling(Demand(1, 1), {"input_cost_per_request": 1}) == math.inf
+    assert costs.ceiling(Demand(1, 1), {"input_cost_per_request": 1}) == math.inf
 
 
 @pytest.mark.parametrize(
@@ -109,17 +110,17 @@ def test_a_call_with_no_price_for_its_tokens_has_no_ceiling():
     ],
 )
 def test_an_answer_that_was_lost_costs_what_it_reports(answer):
-    assert budget.cost(budget.reported_usage(json.dumps(answer)), MODEL) == 60 + 4 + 70
+    assert costs.cost(costs.reported_usage(json.dumps(answer)), MODEL) == 60 + 4 + 70
 
 
 @pytest.mark.parametrize("answer", [None, "Bad gateway", "[]", '{"error": {"message": "usage"}}'])
 def test_an_error_costs_nothing(answer):
-    assert budget.reported_usage(answer) is None
+    assert costs.reported_usage(answer) is None
 
 
 async def spend_together(calls, limit):
     """Each call is a ceiling, the share of it that the call costs, and how many turns of the loop it takes."""
-    lines, bills, charges, busiest = budget.Lines(lambda: None), [], [], 0
+    lines, bills, charges, busiest = line.Lines(lambda: None), [], [], 0
 
     async def money_left():
         left = limit - sum(charges)
@@ -130,9 +131,9 @@ async def spend_together(calls, limit):
 
     async def make(ceiling, share, turns):
         nonlocal busiest
-        call = budget.Call(())
+        call = line.Call(())
         try:
-            call.is_started = await budget.take_turn(lines, call, "key", ceiling, money_left)
+            await line.take_turn(lines, call, "key", ceiling, money_left)
         except OverflowError:
             return
         finally:
@@ -165,22 +166,22 @@ def test_calls_that_fit_together_run_together():
 
 def test_the_order_in_redis_decides_and_a_running_call_counts_although_redis_has_forgotten_it(monkeypatch):
     async def turns():
-        lines, first, second = budget.Lines(lambda: None), budget.Call(()), budget.Call(())
+        lines, first, second = line.Lines(lambda: None), line.Call(()), line.Call(())
         ahead = {first.id: b"9", second.id: b"0"}
         lines._ask_redis = lambda _script, _key, call, *_rest: asyncio.sleep(0, ahead.get(call, b"0"))
-        calls = (first, second, budget.Call(()))
-        return [await budget.take_turn(lines, call, "key", 9, lambda: asyncio.sleep(0, 5)) for call in calls]
+        calls = (first, second, line.Call(()))
+        return [await line.take_turn(lines, call, "key", 9, lambda: asyncio.sleep(0, 5)) for call in calls]
 
-    monkeypatch.setattr(budget, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(line, "WAIT_SECONDS", 0)
     assert asyncio.run(turns()) == [False, True, False]
 
 
 def test_a_call_stops_waiting_in_the_end(monkeypatch):
     async def turns():
-        lines = budget.Lines(lambda: None)
-        return [await budget.take_turn(lines, budget.Call(()), "key", 9, lambda: asyncio.sleep(0, 5)) for _ in "ab"]
+        lines = line.Lines(lambda: None)
+        return [await line.take_turn(lines, line.Call(()), "key", 9, lambda: asyncio.sleep(0, 5)) for _ in "ab"]
 
-    monkeypatch.setattr(budget, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(line, "WAIT_SECONDS", 0)
     assert asyncio.run(turns()) == [True, False]
 
 
@@ -216,7 +217,7 @@ def test_a_keys_calls_take_only_so_much_of_the_proxys_memory_together(monkeypatc
 
 def test_an_estimate_takes_media_for_what_it_is():
     image = {"url": "data:image/png;base64," + "QUJD" * 100_000}
-    assert budget.estimated_usage({"input": ["word " * 800, image]})["prompt_tokens"] == 1001 + 1500
+    assert costs.estimated_usage({"input": ["word " * 800, image]})["prompt_tokens"] == 1001 + 1500
 
 
 def test_the_gate_and_the_modules_agree_with_the_hooks():
