@@ -180,6 +180,21 @@ def test_a_change_by_hand_is_shown_and_mended(damage, shown):
     assert (chat("steady")[0], chat("steady", model="gpt-test")[0]) == (200, 403)
 
 
+@pytest.mark.parametrize("pattern", ["proxy-ca.crt", "*/ERR_READ_ERROR"])
+def test_the_gate_forgets_a_file_that_was_changed_by_hand(pattern):
+    def process():
+        return subprocess.run(["pgrep", "-ox", "squid"], capture_output=True, check=True).stdout
+
+    site("--skip-tags=proxy,verify")
+    (path,), before = Path("/etc/keyless/gate").glob(pattern), process()
+    assert (changes(site("--skip-tags=proxy,verify")), process()) == (0, before)
+    path.write_text("edited")
+    site("--skip-tags=proxy,verify")
+    assert path.read_text() != "edited"
+    assert process() != before
+    assert chat("steady")[0] == 200
+
+
 def test_an_upgrade_keeps_keys_and_spend(tmp_path):
     older = tmp_path / "playbooks/collections/ansible_collections/keyless/sandbox"
     for part in ("catalog", "meta", "plugins", "roles"):

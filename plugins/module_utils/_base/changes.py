@@ -20,6 +20,8 @@ class Run:
     def __post_init__(self) -> None:
         self.changes: list[str] = []
         self.diffs: list[dict[str, str]] = []
+        # The files that check mode would have written or deleted.
+        self.spared: set[Path] = set()
 
     def does(self, change: str) -> bool:
         if change not in self.changes:
@@ -33,12 +35,18 @@ class Run:
         for entry in outdated:
             if self.does(change or f"write {entry.path}"):
                 files.write(entry)
+            else:
+                self.spared.add(entry.path)
         return bool(outdated) and not self.check_mode
 
     def remove(self, *paths: Path) -> None:
         for path in paths:
-            if path.exists() and self.does(f"delete {path}"):
+            if not path.exists():
+                continue
+            if self.does(f"delete {path}"):
                 files.remove(path)
+            else:
+                self.spared.add(path)
 
     def result(self) -> dict[str, Any]:
         summary = {"before": "", "after": "".join(f"{change}\n" for change in self.changes)}

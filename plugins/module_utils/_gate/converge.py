@@ -89,8 +89,9 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
     outdated = files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
-    to_start = [one for one in (services.gate(), services.log_keeper(wanted.settings)) if lifecycle.needs_restart(one)]
-    if edits.was_edited() and services.gate() not in to_start:
+    both = (services.gate(), services.log_keeper(wanted.settings))
+    to_start = [service for service in both if lifecycle.needs_restart(run, service)]
+    if (edits.was_edited() or _restores_what_squid_reads(planned, outdated)) and services.gate() not in to_start:
         # Not a reload: what Squid let through meanwhile must end too.
         to_start.append(services.gate())
     loaded = squid.loaded_digest(wanted.settings.base_port) == planned.digest
@@ -123,6 +124,13 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     for name in surplus_keys:
         (store.KEYS / f"{name}.json").unlink()
     return renewed
+
+
+def _restores_what_squid_reads(planned: Plan, outdated: Collection[Entry]) -> bool:
+    """A new certificate changes the configuration too, and the reload for that reads all these files again."""
+    return planned.config not in outdated and any(
+        entry.path == squid_config.PROXY_CERTIFICATE or entry.path.parent == pages.DIRECTORY for entry in outdated
+    )
 
 
 def _stored_keys(wanted: Wanted) -> dict[str, str | None]:

@@ -21,19 +21,17 @@ _LIFE_DAYS = 3650
 _RENEWAL_DAYS = 730
 
 
-def ensure(run: Run, settings: Settings) -> str:
-    """The certificate's text: empty without TLS, and a placeholder for one that check mode does not make."""
+def ensure(run: Run, settings: Settings) -> None:
     if not settings.tls:
         run.remove(*FILES)
-        return ""
+        return
     names = subject_names(settings.listen, settings.address)
     if found := existing(names):
         run.write(found)
     elif run.does(f"make {layout.CERTIFICATE} for {', '.join(names)}"):
         files.write_all(generate(names))
     else:
-        return "new"
-    return layout.CERTIFICATE.read_text()
+        run.spared.update(FILES)
 
 
 def subject_names(listen: str, address: str) -> list[str]:

@@ -34,7 +34,7 @@ def ensure(run: Run) -> None:
     command = [str(program("postgres")), "-D", str(DATA), *(f"--{setting}" for setting in settings)]
     description = "The database of the keyless proxy"
     service = Service(layout.POSTGRES, command, layout.POSTGRES, description, watch=[ACCESS_RULES], stop_signal="INT")
-    lifecycle.ensure(run, service, {ACCESS_RULES: rules})
+    lifecycle.ensure(run, service)
 
 
 def _settings_for_a_full_disk() -> list[str]:

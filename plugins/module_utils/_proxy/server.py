@@ -28,12 +28,9 @@ _START_SECONDS = 300
 def ensure(run: Run, settings: Settings, release: Release, sources: Mapping[str, str]) -> None:
     service = _service(settings, release)
     _require_port(settings, service)
-    entries = _configuration(settings, release, sources)
-    run.write(entries)
-    pending = {entry.path: entry.text or "" for entry in entries}
-    pending[release.root / "serve.py"] = sources["serve.py"]
-    pending[layout.CERTIFICATE] = certificate.ensure(run, settings)
-    lifecycle.ensure(run, service, pending)
+    run.write(_configuration(settings, release, sources))
+    certificate.ensure(run, settings)
+    lifecycle.ensure(run, service)
 
 
 def _service(settings: Settings, release: Release) -> Service:

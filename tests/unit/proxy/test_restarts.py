@@ -1,3 +1,4 @@
+import hashlib
 import os
 import time
 from types import SimpleNamespace
@@ -8,8 +9,6 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes impo
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services import lifecycle
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services.spec import Service
 
-RESTART = ["start keyless-test"]
-
 
 @pytest.fixture
 def watched(tmp_path, monkeypatch):
@@ -19,33 +18,50 @@ def watched(tmp_path, monkeypatch):
     monkeypatch.setattr(lifecycle, "_entries", lambda service: [])
     monkeypatch.setattr(lifecycle, "manager", lambda: SimpleNamespace(pid=id, is_enabled=bool, restart=id))
     path = tmp_path / "watched"
-    path.write_text("declared")
-    assert changes(path) == RESTART
-    time.sleep(0.02)  # File times move in ticks.
+    assert restarts(path)
     return path
 
 
-def changes(path, pending=None):
-    run = Run(pending is not None, print)
-    lifecycle.ensure(run, Service("keyless-test", watch=[path]), pending and {path: pending})
-    return run.changes
+def restarts(path, text="declared", check_mode=False):
+    time.sleep(0.02)  # File times move in ticks.
+    run = Run(check_mode, print)
+    run.write([files.Entry(path, text)])
+    lifecycle.ensure(run, Service("keyless-test", watch=[path]))
+    return "start keyless-test" in run.changes
 
 
 def test_an_untouched_service_keeps_running(watched):
-    assert changes(watched) == changes(watched, "declared") == []
+    assert not restarts(watched, check_mode=True)
+    assert not restarts(watched)
 
 
 def test_a_dry_run_foresees_the_restart_for_a_file_that_it_has_not_written(watched):
-    assert changes(watched, "new") == RESTART
+    assert restarts(watched, "new", check_mode=True)
 
 
-def test_a_file_that_was_edited_and_restored_restarts_its_service_once(watched):
-    watched.write_text("edited")
-    assert changes(watched, "declared") == RESTART
-    watched.write_text("declared")
-    assert (changes(watched), changes(watched)) == (RESTART, [])
+def edit(path):
+    path.write_text("edited")
 
 
-def test_a_file_from_the_future_restarts_its_service_once(watched):
-    os.utime(watched, (time.time() + 3600,) * 2)
-    assert (changes(watched), changes(watched)) == (RESTART, [])
+def open_to_all(path):
+    path.chmod(0o666)
+
+
+def restore_and_be_interrupted(path):
+    time.sleep(0.02)
+    files.write(files.Entry(path, "declared"))
+
+
+@pytest.mark.parametrize("damage", [edit, open_to_all, restore_and_be_interrupted])
+@pytest.mark.parametrize("seconds_ahead", [0, 3600])
+def test_a_restored_file_restarts_its_service_once(watched, damage, seconds_ahead):
+    os.utime(watched, (time.time() + seconds_ahead,) * 2)
+    restarts(watched)
+    damage(watched)
+    assert [restarts(watched, check_mode=True), restarts(watched), restarts(watched)] == [True, True, False]
+
+
+def test_a_receipt_of_the_first_release_costs_one_restart(watched):
+    digest = hashlib.sha256(hashlib.sha256(b"declared").digest()).hexdigest()
+    (roots.STATE / "services/keyless-test").write_text(digest + "\n")
+    assert [restarts(watched), restarts(watched)] == [True, False]

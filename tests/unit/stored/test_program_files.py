@@ -79,12 +79,14 @@ def test_the_receipt_of_a_tool(release):
 
 
 def test_receipts_of_files_with_keys_in_them():
-    """The keys are gone, so the golden files show only the form. These digests are the first release's too."""
-    watched = {layout.ENVIRONMENT: "one", layout.LITELLM_CONFIG: "two"}
+    """The keys are gone, so the golden files show only the form. These digests are the first release's too.
+
+    The receipt of a service that watches files is not. That service is restarted once, which writes a new one.
+    """
     receipts = {
-        "service-receipt.txt": lifecycle._receipt(Service("any", watch=list(watched)), watched),
+        "service-receipt.txt": lifecycle._receipt(Service("any")),
         "proxy-certificate-receipt.txt": certificate.entries("key", "certificate", ["DNS:a", "IP:::1"])[-1],
     }
-    assert [entry.text[:16] for entry in receipts.values()] == ["11914c19a28a98c5", "f4fa1ea747ab4f4c"]
+    assert [entry.text[:16] for entry in receipts.values()] == ["e3b0c44298fc1c14", "f4fa1ea747ab4f4c"]
     for name, entry in receipts.items():
         assert re.sub("[0-9a-f]", "0", entry.text) == re.sub("[0-9a-f]", "0", golden.text(name))

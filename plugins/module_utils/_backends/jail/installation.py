@@ -56,9 +56,9 @@ def install(library: Mapping[str, str], template: Mapping[str, str], config: Con
     )
     if outdated and run.does("install the start check and the template"):
         files.write_all(outdated)
-    if (is_new or keeper in outdated or lifecycle.needs_restart(_WATCHDOG)) and run.does("start the watchdog"):
-        lifecycle.restart(_WATCHDOG)
-    lifecycle.ensure(run, _RECORDER)
+    for service, change in ((_WATCHDOG, "start the watchdog"), (_RECORDER, f"start {_RECORDER.name}")):
+        if (is_new or keeper in outdated or lifecycle.needs_restart(run, service)) and run.does(change):
+            lifecycle.restart(service)
 
 
 def uninstall(config: Config, run: Run) -> None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..._base import files, roots, system
@@ -27,17 +25,15 @@ def manager() -> Manager:
     return Systemd() if system.systemd_is_running() else Supervisor()
 
 
-def needs_restart(service: Service, pending: Mapping[Path, str] | None = None) -> bool:
-    """`pending` is the text of watched files that a dry run has not written."""
-    outdated = files.outdated([*_entries(service), _receipt(service, pending or {})])
-    if outdated or _was_rewritten(service, pending or {}):
+def needs_restart(run: Run, service: Service) -> bool:
+    if files.outdated([*_entries(service), _receipt(service)]) or run.spared.intersection(service.watch):
         return True
     return manager().pid(service) is None or not manager().is_enabled(service)
 
 
-def ensure(run: Run, service: Service, pending: Mapping[Path, str] | None = None) -> None:
+def ensure(run: Run, service: Service) -> None:
     run.diffs += files.diffs(files.outdated(_entries(service)))
-    if needs_restart(service, pending) and run.does(f"start {service.name}"):
+    if needs_restart(run, service) and run.does(f"start {service.name}"):
         restart(service)
 
 
@@ -49,10 +45,7 @@ def restart(service: Service) -> int:
     pid = manager().pid(service)
     if pid is None:
         raise KeylessError(f"{service.name} did not start. See {manager().log_hint(service)}.")
-    files.write(_receipt(service, {}))
-    # A file from the future, as after the clock was set back, must not restart the service in every run.
-    newest = max(_write_times([_receipt_path(service), service.script, *service.watch]))
-    os.utime(_receipt_path(service), ns=(newest, newest))
+    files.write(_receipt(service))
     return pid
 
 
@@ -72,22 +65,10 @@ def _receipt_path(service: Service) -> Path:
     return roots.STATE / "services" / service.name
 
 
-def _write_times(paths: Iterable[Path]) -> list[int]:
-    return [path.stat().st_mtime_ns for path in paths if path.exists()]
-
-
-def _was_rewritten(service: Service, pending: Mapping[Path, str]) -> bool:
-    """Even with the same text as then: someone may have started the service on another text in between."""
-    if any(files.read_text(path) != pending[path] for path in service.watch if pending.get(path)):
-        return True
-    started = _receipt_path(service).stat().st_mtime_ns
-    return any(written > started for written in _write_times([service.script, *service.watch]))
-
-
-def _receipt(service: Service, pending: Mapping[Path, str]) -> Entry:
+def _receipt(service: Service) -> Entry:
     """A digest of the watched files at the last start. Unlike a handler, it outlives an interrupted run."""
     digest = hashlib.sha256()
-    for path in service.watch:
-        text = pending.get(path, files.read_text(path) if path.is_file() else "") or ""
-        digest.update(hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest())
+    for path in filter(Path.is_file, service.watch):
+        # The time too: before a file got its old text back, someone may have started the service on another.
+        digest.update(hashlib.sha256(b"%d %s" % (path.stat().st_mtime_ns, path.read_bytes())).digest())
     return Entry(_receipt_path(service), digest.hexdigest() + "\n", 0o600)
