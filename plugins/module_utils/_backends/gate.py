@@ -20,15 +20,15 @@ def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
 
 def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str], run: Run) -> dict[str, Any]:
     # A query need not wait for the host to compile these.
-    from .._gate import converge, declared_keys, services, squid, squid_config, store
-    from .._gate.wanted import Wanted
+    from .._gate import converge, declared_keys, services, squid, store
+    from .._gate.wanted import Wanted, last_certificate
     from .jail import addresses
 
     settings = host.gate
     if state == "updated":
         if not store.load_roster().callers:
             return {}
-        certificate = files.read_text(squid_config.PROXY_CERTIFICATE) or ""
+        certificate = last_certificate()
         settings = replace(settings, rotate=())
     elif state == "present" and not host.jails:
         # On a jail host, host_bootstrap has done it.

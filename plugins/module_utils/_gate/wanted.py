@@ -73,3 +73,13 @@ def load() -> Wanted:
     if wanted is None:
         raise KeylessError("The gate is not set up on this host. Run site.yml, or the role gate.")
     return wanted
+
+
+def last_certificate() -> str:
+    """The proxy's, as it was last declared. The file that Squid reads may have been changed by hand."""
+    try:
+        upstream = load().upstream
+    except KeylessError:
+        # A damaged record must not hold up a withdrawal, and that writes it anew.
+        return ""
+    return upstream.certificate if upstream else ""
