@@ -87,7 +87,8 @@ def test_the_hosts_policy_for_bubblewrap_still_holds_for_its_users(site, host, n
     start = "bwrap --unshare-user --unshare-uts --uid 0 --cap-add ALL --ro-bind / / -- hostname"
     assert host.succeeds(f"runuser -u {OPERATOR} -- {start}")
     assert "must be root" in host.run(f"runuser -u {OPERATOR} -- {start} another").stderr
-    assert host.sh("find /opt/keyless /usr/local -name 'bwrap*' -type f") == ""
+    copies = "-type f -size $(stat -c %s /usr/bin/bwrap)c -exec cmp -s /usr/bin/bwrap {} ';' -print"
+    assert host.sh(f"find /usr/bin /opt/keyless /usr/local {copies}") == "/usr/bin/bwrap"
 
 
 def test_a_profile_that_is_not_loaded_is_loaded_by_the_next_start(site, host, needs):
