@@ -7,6 +7,7 @@ from tests.support.deployment import ANSWER, chat, eventually, inside, playbook
 from tests.support.world import INTERNET
 
 TRUSTED = Path("/etc/keyless/gate/proxy-ca.crt")
+LAST_RUN = Path("/var/lib/keyless/gate/wanted.json")
 testinfra_hosts = ["laptop"]
 
 
@@ -40,9 +41,13 @@ def test_a_run_configures_the_gate_again_only_if_its_certificate_is_not_the_prox
         output = playbook("-i", "molecule/tls/inventory", "site.yml", "--tags", "gate")
         return re.findall(r"Configure and run the gate.*\n(ok|changed):", output)
 
-    own = TRUSTED.read_text()
-    assert second_pass() == []
-    TRUSTED.write_text((INTERNET / "ca.crt").read_text())
+    own, other = TRUSTED.read_text(), (INTERNET / "ca.crt").read_text()
+    TRUSTED.write_text(other)
+    assert (second_pass(), TRUSTED.read_text()) == ([], own)
+    # As if the proxy had had that one at the last run.
+    last_run = json.loads(LAST_RUN.read_text())
+    last_run["upstream"]["certificate"] = other
+    LAST_RUN.write_text(json.dumps(last_run))
     assert (second_pass(), TRUSTED.read_text()) == (["changed"], own)
     assert ANSWER in chat("claude")[1]
 
