@@ -1,5 +1,6 @@
 """The proxy's files, the services' definitions, and the receipts of what is installed."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -76,6 +77,15 @@ def test_the_receipt_of_a_tool(release):
     pinned = {path.name: path.read_text() for path in (release / "catalog/npm/srt").iterdir()}
     assert golden.linux().host.npm_projects["srt"].keys() == pinned.keys()
     assert runtimes.receipt(roots.TOOLS / "srt", pinned).text == golden.text("tool-receipt.txt")
+
+
+def test_the_receipt_of_a_service_that_watches_files(tmp_path):
+    """A change to it restarts every such service on every host."""
+    watched = [tmp_path / "one", tmp_path / "two"]
+    for path in watched:
+        path.write_text(path.name)
+        os.utime(path, (1, 1))
+    assert lifecycle._receipt(Service("any", watch=watched)).text[:16] == "7e264b884c22dc6b"
 
 
 def test_receipts_of_files_with_keys_in_them():
