@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from . import read_egress, read_files, read_network, read_settings, values
+from . import read_commands, read_egress, read_files, read_network, read_settings, values
 from .reader import Field
 from .sandbox import STATES, Author, Confinement, Limits, Sandbox
 
 BACKENDS = {"srt": "srt on Linux", "jail": "a FreeBSD jail", "seatbelt": "Seatbelt on macOS"}
 _PROVIDER_FEATURES = ("client_credentials", "mcp_servers", "remote_media", "web_tools")
+_SOCKETS = ("never", "auto", "always")
 # A workstation has no limit that its sandbox does not declare.
 JAIL_LIMITS = Limits(memory=4 << 30, processes=512, open_files=16384, disk=20 << 30)
 
@@ -81,6 +82,10 @@ def _loses_a_port(before: Any, now: Any) -> bool:
     return loses_any(openings(before), openings(now))
 
 
+def _allows_fewer_sockets(before: str, now: str) -> bool:
+    return _SOCKETS.index(now) < _SOCKETS.index(before)
+
+
 def _read_limits(field: Field) -> Limits:
     parts = field.mapping(("memory", "processes", "open_files", "disk"))
     return Limits(
@@ -128,6 +133,9 @@ TABLE = (
     Row("env", whole(read_settings.read_variables), is_grant=True),
     Row("secrets", whole(read_settings.read_secrets), narrows=loses_any, is_grant=True),
     Row("git", whole(read_settings.read_author)),
+    Row("setup", whole(read_commands.read_setup), is_grant=True),
+    Row("services", whole(read_commands.read_services), is_grant=True),
+    Row("unix_sockets", one(values.one_of(_SOCKETS)), ("srt",), _allows_fewer_sockets),
 )
 FIELDS = {row.name: row for row in TABLE if row.read}
 

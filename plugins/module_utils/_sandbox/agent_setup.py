@@ -11,29 +11,14 @@ from string import Template
 from typing import Any, NamedTuple
 
 from .._base.files import Entry
-from .._model.sandbox import SSH_KEY_SECRET, Confinement, Sandbox
+from .._model.sandbox import SSH_KEY_SECRET, Sandbox
+from . import git_setup, tool_setup
+from .places import Places
 
 PLACEHOLDER = "keyless-placeholder"
 # What $port means in a sandbox that declares none. It is the one that nREPL is commonly given.
 _USUAL_PORT = 7888
 _NEEDS_A_CONTEXT = re.compile(r"(?<!\$)\$\{?model_(context|context_share|output)\b")
-
-
-class Places(NamedTuple):
-    """Where things are, seen from inside the sandbox."""
-
-    home: str
-    workspace: str
-    config: str
-    ssh_key: str
-    tools: str
-    node: str
-    arch: str
-    gate: str
-    egress_port: int
-    model_port: int
-    # How ssh gets through the gate.
-    tunnel: str = "socat - PROXY:{gate}:%h:%p,proxyport={port}"
 
 
 class Setup(NamedTuple):
@@ -45,13 +30,13 @@ class Setup(NamedTuple):
 
 
 def prepare(sandbox: Sandbox, places: Places) -> Setup:
-    env = _base_environment(sandbox.name, places)
+    env = tool_setup.environment(sandbox.name, places)
     files = {
-        "gitconfig": gitconfig(sandbox),
-        "ssh_config": _ssh_config(SSH_KEY_SECRET in sandbox.secrets, places),
+        "gitconfig": git_setup.gitconfig(sandbox),
+        "ssh_config": git_setup.ssh_config(SSH_KEY_SECRET in sandbox.secrets, places),
         "bin/ssh": _wrapper(["/usr/bin/ssh", "-F", f"{places.config}/ssh_config"]),
     }
-    home_files = {".m2/settings.xml": _maven_settings(places)}
+    home_files = {".m2/settings.xml": tool_setup.maven_settings(places)}
     for component in sandbox.components:
         # A jail can have both FreeBSD's Node and Linux's.
         words = {**_placeholders(sandbox, places), "node": component.node or places.node}
@@ -129,71 +114,3 @@ def _as_text(files: Mapping[str, Any]) -> dict[str, str]:
 
 def _wrapper(argv: Sequence[str]) -> str:
     return f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n'
-
-
-def _base_environment(name: str, places: Places) -> dict[str, str]:
-    proxy = f"http://{places.gate}:{places.egress_port}"
-    # Only the sandbox's own servers and the model port bypass the gate. Private addresses go through it.
-    direct = ",".join(dict.fromkeys(["localhost", "127.0.0.1", "::1", places.gate]))
-    proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
-    return {
-        "HOME": places.home,
-        "USER": "agent",
-        "LOGNAME": "agent",
-        "LANG": "C.UTF-8",
-        "PATH": f"{places.config}/bin:{places.home}/.local/bin:/usr/local/bin:/usr/bin:/bin",
-        "KEYLESS_SANDBOX": name,
-        "KEYLESS_MODEL_URL": f"http://{places.gate}:{places.model_port}",
-        **proxies,
-        **{variable.upper(): value for variable, value in proxies.items()},
-        "NODE_USE_ENV_PROXY": "1",
-        "NODE_OPTIONS": "--disable-warning=UNDICI-EHPA",
-        "NPM_CONFIG_UPDATE_NOTIFIER": "false",
-        "GIT_CONFIG_SYSTEM": f"{places.config}/gitconfig",
-        "MAVEN_OPTS": " ".join(
-            f"-D{scheme}.proxyHost={places.gate} -D{scheme}.proxyPort={places.egress_port}"
-            for scheme in ("http", "https")
-        ),
-    }
-
-
-# git asks the helpers in this order.
-_TOKEN_SCOPES = {"GH_TOKEN": ' "https://github.com"', "GITLAB_TOKEN": ' "https://gitlab.com"', "GIT_TOKEN": ""}
-_HELPER = """!f() { [ "$1" != get ] || printf 'username=%s\\npassword=%s\\n' "${GIT_USERNAME:-git}" "$TOKEN"; }; f"""
-
-
-def _git_quote(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
-def gitconfig(sandbox: Confinement) -> str:
-    """It names the variables that hold tokens, never a token."""
-    helpers = "".join(
-        f"[credential{scope}]\n\thelper = {_git_quote(_HELPER.replace('TOKEN', variable))}\n"
-        for variable, scope in _TOKEN_SCOPES.items()
-        if variable in sandbox.secrets
-    )
-    # Apple's git would otherwise hand each token to the Keychain.
-    helpers = helpers and f"[credential]\n\thelper =\n{helpers}"
-    return (
-        f"[user]\n\tname = {_git_quote(sandbox.git.name)}\n\temail = {_git_quote(sandbox.git.email)}\n"
-        f"[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n{helpers}"
-    )
-
-
-def _ssh_config(has_key: bool, places: Places) -> str:
-    identity = f'\tIdentityFile "{places.ssh_key}"\n' if has_key else ""
-    return (
-        "Include ~/.ssh/config\nHost *\n"
-        f"\tProxyCommand {places.tunnel.format(gate=places.gate, port=places.egress_port)}\n"
-        f"\tStrictHostKeyChecking accept-new\n{identity}"
-    )
-
-
-def _maven_settings(places: Places) -> str:
-    proxies = "".join(
-        f"    <proxy><id>gate-{scheme}</id><protocol>{scheme}</protocol><host>{places.gate}</host>"
-        f"<port>{places.egress_port}</port><nonProxyHosts>localhost|127.0.0.1</nonProxyHosts></proxy>\n"
-        for scheme in ("https", "http")
-    )
-    return f"<settings>\n  <proxies>\n{proxies}  </proxies>\n</settings>\n"

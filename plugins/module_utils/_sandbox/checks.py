@@ -17,8 +17,8 @@ from typing import Any
 from .._gate import pages
 from .._model.egress import authority
 from .._model.sandbox import Confinement
-from .agent_setup import Places
 from .key_search import Search
+from .places import Places
 
 Attempt = tuple[Any, ...]
 Outcome = Mapping[str, Any]

@@ -18,7 +18,7 @@ from .._base.commands import run
 from .._base.errors import KeylessError
 from .._model.exclusions import is_excluded
 from .._model.sandbox import SSH_KEY_SECRET, Confinement, Workspace
-from . import agent_setup, host_keys, launch
+from . import git_setup, host_keys, launch
 from .work import Work
 
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
@@ -78,7 +78,7 @@ def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Map
 
 def _download(scratch: Path, url: str, sandbox: Confinement, owner: tuple[int, int], warnings: list[str]) -> Path:
     os.chown(scratch, *owner)
-    files.write(files.Entry(scratch / "gitconfig", agent_setup.gitconfig(sandbox)))
+    files.write(files.Entry(scratch / "gitconfig", git_setup.gitconfig(sandbox)))
     with tempfile.NamedTemporaryFile("w", dir=scratch) as key, host_keys.checked(scratch, owner, warnings) as checks:
         key.write(launch.ssh_key(sandbox) or "\n")
         key.flush()

@@ -8,7 +8,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base import state
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Author, Confinement
-from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import agent_setup, sources
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import git_setup, sources
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.lifecycle import Lifecycle
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.plan import loses_something
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services.spec import Service
@@ -59,7 +59,7 @@ def test_a_diff_names_secrets_without_their_values(monkeypatch, tmp_path):
 
 def test_git_reads_the_author_as_typed_and_offers_a_token_to_its_forge_only(tmp_path):
     sandbox = Confinement(git=Author(AWKWARD, "a@b"), secrets={"GH_TOKEN": "another"})
-    (tmp_path / "config").write_text(agent_setup.gitconfig(sandbox))
+    (tmp_path / "config").write_text(git_setup.gitconfig(sandbox))
     env = {"GIT_CONFIG_SYSTEM": str(tmp_path / "config"), "GH_TOKEN": AWKWARD, "GIT_TERMINAL_PROMPT": "0"}
 
     def git(*words, stdin=""):

@@ -12,7 +12,7 @@ from ..._base.files import Entry
 from ..._base.records import Json, pick
 from ..._model.sandbox import Limits
 from ..._sandbox import launch
-from ..._sandbox.agent_setup import Places
+from ..._sandbox.places import Places
 from . import links
 
 #: Replaced by every run. It is outside the jails' datasets, so secrets reach no snapshot or export.

@@ -12,7 +12,7 @@ from typing import Any
 from ..._base import roots, system
 from ..._base.errors import KeylessError
 from ..._model import guarded
-from ..._sandbox.agent_setup import Places
+from ..._sandbox.places import Places
 from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import baseline, policy
 from ..._systems.seatbelt.host import SANDBOX_EXEC

@@ -17,7 +17,7 @@ from ..._gate.converge import next_roster
 from ..._gate.wanted import Wanted
 from ..._model.sandbox import Sandbox
 from ..._sandbox import agent_setup
-from ..._sandbox.agent_setup import Places
+from ..._sandbox.places import Places
 from ..._sandbox.plan import Fit
 from ..._sandbox.sources import Survey
 from ..._systems.macos import homebrew

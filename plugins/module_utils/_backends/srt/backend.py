@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..._sandbox.backend import Grant, Provisioner, declared_grants
 from ..workstation import binds
 from ..workstation.backend import Workstation
-from . import cgroups, launcher, view
+from . import cgroups, launcher, system_files, view
 
 if TYPE_CHECKING:
     from ..._base.changes import Run
@@ -33,11 +33,11 @@ class Srt(Workstation):
         return cgroups.memory_used(name) or super().memory_used(name)
 
     def grants(self, name: str) -> list[Grant]:
-        launch, etc = self.settings.find(name), (f"/etc/{file}" for file in view.etc_files(name, 0, 0))
+        launch, etc = self.settings.find(name), (f"/etc/{file}" for file in system_files.etc_files(name, 0, 0, ""))
         return [
             *(
                 Grant(path, False, "the system")
-                for path in (*view.host_paths(), "/dev", "/proc", view.PLACES.config, *etc)
+                for path in (*system_files.host_paths(), "/dev", "/proc", view.PLACES.config, *etc)
             ),
             Grant(os.devnull, True, "the system"),
             Grant(view.PLACES.home, True, "its own home"),

@@ -11,7 +11,7 @@ from ..._sandbox.plan import Fit, Plan
 from ..._sandbox.sources import Survey
 from ..workstation import binds, store
 from ..workstation.provisioner import WorkstationProvisioner
-from . import apparmor, bridge, cgroups, scratch, view
+from . import apparmor, bridge, cgroups, scratch, system_files
 from .view import PLACES
 
 
@@ -21,10 +21,13 @@ class SrtProvisioner(WorkstationProvisioner):
         given = binds.of(
             name, PLACES.home, PLACES.workspace if sandbox.has_clone else None, found.shared(sandbox, PLACES.workspace)
         )
-        env = {**view.ENVIRONMENT, **setup.env}
+        env = {**system_files.ENVIRONMENT, **setup.env}
         entries = [
             directory(store.CONFIG, 0o700),
-            *(Entry(config / "etc" / file, text) for file, text in view.etc_files(name, *owner).items()),
+            *(
+                Entry(config / "etc" / file, text)
+                for file, text in system_files.etc_files(name, *owner, PLACES.home).items()
+            ),
             *agent_setup.settings_files(config / "files", setup.files),
         ]
         launch = store.Launch(sandbox, owner, sandbox.callable_models, env, given, setup.home_files)

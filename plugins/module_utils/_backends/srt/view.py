@@ -6,19 +6,17 @@ only what is listed here; srt then drops the network, other processes and Unix s
 
 from __future__ import annotations
 
-import glob
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._base import roots, system
 from ..._base.commands import SYSTEM_PYTHON
-from ..._sandbox.agent_setup import Places
+from ..._sandbox.places import Places
 from ..._systems.runtimes import NODE_BIN
 from ..workstation import binds, store
 from ..workstation.store import Bind, Launch
-from . import apparmor, bridge, scratch
+from . import apparmor, bridge, scratch, system_files
 
 SESSION = "/run/keyless/session"
 PLACES = Places(
@@ -35,32 +33,6 @@ PLACES = Places(
     model_port=1080,
 )
 _BUBBLEWRAP = "/usr/bin/bwrap"
-
-_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-ENVIRONMENT = {
-    "SHELL": "/bin/bash",
-    "TMPDIR": "/tmp",
-    # Trust what the host trusts.
-    **dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "PIP_CERT"), _CERTIFICATES),
-}
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/sys/devices/system/cpu")
-# Not all of /etc: files such as pip.conf and environment are world-readable, and can hold tokens.
-_ETC = (
-    *("alternatives", "fonts", "groff", "java-*", "ld.so.*", "localtime", "magic*", "maven/m2.conf", "maven/logging"),
-    *("mime.types", "os-release", "debian_version", "perl", "protocols", "python3*", "services", "ssl/certs"),
-    *("ssl/openssl.cnf", "terminfo", "timezone", "inputrc", "clojure*"),
-)
-
-
-def etc_files(name: str, uid: int, gid: int) -> dict[str, str]:
-    return {
-        "passwd": f"root:x:0:0::/nonexistent:/bin/false\nagent:x:{uid}:{gid}::{PLACES.home}:/bin/bash\n"
-        "nobody:x:65534:65534::/nonexistent:/bin/false\n",
-        "group": f"root:x:0:\nagent:x:{gid}:\nnogroup:x:65534:\n",
-        "hosts": f"127.0.0.1 localhost {name}\n::1 ip6-localhost\n",
-        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-        "bash.bashrc": f"PS1='[{name} \\W]\\$ '\n",
-    }
 
 
 def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
@@ -82,17 +54,11 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
     }
 
 
-def host_paths() -> list[str]:
-    """What every sandbox can read, each in its usual place."""
-    settings = [path for name in _ETC for path in sorted(glob.glob(f"/etc/{name}"))]
-    return [*_SYSTEM, str(NODE_BIN.parent), str(roots.TOOLS), str(roots.LIBRARY), *settings]
-
-
 def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path, temporary: Path) -> list[str]:
     """The options with which bubblewrap builds the file system."""
     config = store.CONFIG / launch.name
     mounts = [
-        *(_in_place(path) for path in host_paths()),
+        *(system_files.in_place(path) for path in system_files.host_paths()),
         *(("--ro-bind", str(path), f"/etc/{path.name}") for path in (config / "etc").iterdir()),
         ("--ro-bind", str(config / "files"), PLACES.config),
         ("--ro-bind", str(session), SESSION),
@@ -129,9 +95,3 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
         *(str(NODE_BIN / "node"), str(store.SRT), "--settings", f"{SESSION}/srt.json", "--"),
         *(SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "enter.py"), SESSION),
     ]
-
-
-def _in_place(path: str) -> tuple[str, str, str]:
-    if path in _SYSTEM and os.path.islink(path):
-        return "--symlink", os.readlink(path), path
-    return "--ro-bind-try", path, path
