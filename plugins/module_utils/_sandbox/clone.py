@@ -21,6 +21,8 @@ from .._model.sandbox import SSH_KEY_SECRET, Confinement, Workspace
 from . import git_setup, host_keys, launch
 from .work import Work
 
+#: The commit at which a clone began.
+BASE_REF = "refs/keyless/base"
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
 _CREDENTIAL_SETTING = re.compile(
     rb"(?im)^((?:\xef\xbb\xbf)?[ \t]*\[[^\n]*\])?"
@@ -60,6 +62,7 @@ def adopt(copy: Path, sandbox: Confinement, owner: tuple[int, int], excluded: Se
             (copy / node.path).write_bytes(without_credentials((copy / node.path).read_bytes()))
     trees.give(copy, owner)
     _hide_from_git(copy, excluded, owner)
+    _mark_base(copy, owner)
     return [f"sandbox {sandbox.name!r}: {each}" for each in _history_warnings(copy, sandbox.workspace.exclude, owner)]
 
 
@@ -110,6 +113,15 @@ def _hide_from_git(tree: Path, excluded: Sequence[str], owner: tuple[int, int]) 
     ]
     if tracked:
         _git(["update-index", "--skip-worktree", "-z", "--stdin"], tree, owner, {}, stdin="\0".join(tracked))
+
+
+def _mark_base(tree: Path, owner: tuple[int, int]) -> None:
+    if (tree / ".git").is_symlink() or not (tree / ".git/HEAD").is_file():
+        return
+    here = {"GIT_DIR": ".git"}
+    head = _git(["rev-parse", "--quiet", "--verify", "HEAD^{commit}"], tree, owner, here, check=False).strip()
+    if head:
+        _git(["update-ref", "--no-deref", BASE_REF, head], tree, owner, here)
 
 
 def _history_warnings(tree: Path, exclude: Sequence[str], owner: tuple[int, int]) -> list[str]:
