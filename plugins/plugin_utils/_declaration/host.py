@@ -67,8 +67,8 @@ def read_host(
             _check_models(field, sandbox, proxy)
             _check_egress(field["egress"], sandbox, reserved)
             environment.check(field, sandbox, catalog.components(sandbox, platform), backends)
-            if "seatbelt" in backends:
-                macos.check_ports(field["ports"], sandbox, backend, port_owners)
+            if platform != "freebsd":
+                macos.check_ports(field["ports"], sandbox, (platform, backend) == ("macos", "srt"), port_owners)
         sandboxes.append(with_models(field, sandbox, proxy, catalog))
     host = Host(name, backend, tuple(sandboxes), gate, upstream)
     if proxy:

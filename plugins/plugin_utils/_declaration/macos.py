@@ -1,4 +1,4 @@
-"""What a declaration must also satisfy on a Mac, where all sandboxes share the host's loopback ports."""
+"""What a declaration must also satisfy on a Mac, and on any workstation for the host's loopback ports."""
 
 from __future__ import annotations
 
@@ -67,15 +67,15 @@ def reserved_ports(
     return {**reserved, **dict.fromkeys(range(base_port, base_port + PORT_SPAN), "the gate")}
 
 
-def check_ports(field: Field, sandbox: Sandbox, backend: str, owners: dict[int, str]) -> None:
-    """Adds the sandbox's ports to `owners`. A sandbox can connect to each port on which it may listen."""
+def check_ports(field: Field, sandbox: Sandbox, is_srt_on_a_mac: bool, owners: dict[int, str]) -> None:
+    """Adds the sandbox's ports to `owners`. On Linux too, they are ports of the host's loopback."""
     me = f"sandbox {sandbox.name!r}"
     ports = [entry for entry in sandbox.ports if entry.port]
-    if ports and backend == "srt":
+    if ports and is_srt_on_a_mac:
         field.complain("srt opens all loopback ports or none. Remove it, or use the back end seatbelt on a Mac.")
     for entry in ports:
         owner = owners.setdefault(entry.port, me)
         if owner != me:
-            field.complain(f"port {entry.port} belongs to {owner}, and a Mac has one set of ports. Choose another.")
-        if entry.sources:
-            field["from"].complain("Seatbelt cannot tell one peer from another. Remove it, or use a FreeBSD jail.")
+            field.complain(
+                f"port {entry.port} belongs to {owner}, and a workstation has one set of ports. Choose another."
+            )

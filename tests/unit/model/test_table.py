@@ -26,6 +26,8 @@ MORE_AND_LESS = [
     ("ports", [{"port": 3000, "from": "192.0.2.0/24"}], [3000]),
     ("direct", ["192.0.2.5:53", "192.0.2.5:53/udp"], ["192.0.2.5:53"]),
     ("tls_trust", True, False),
+    ("unix_sockets", "always", "auto"),
+    ("unix_sockets", "auto", "never"),
     ("secrets", {"ONE": "1", "TWO": "2"}, {"ONE": "1"}),
 ]
 
@@ -92,7 +94,8 @@ NOT_EVERYWHERE = {
     "limits.memory": {"memory": "1G"},
     "limits.processes": {"processes": 100},
     "limits.disk": {"disk": "1G"},
-    "ports": [3000],
+    "ports.from": [{"port": 3000, "from": "192.0.2.0/24"}],
+    "unix_sockets": "never",
     "network": "routed",
     "direct": ["192.0.2.5:53"],
     "builds": "native",
@@ -106,6 +109,18 @@ def test_a_field_is_allowed_just_where_its_row_says(row, backend):
     found = problems_on(backend, **{row.name.partition(".")[0]: NOT_EVERYWHERE[row.name]})
     refusal = f"sandbox 'alpha', {row.name}: {fields.BACKENDS[backend]} cannot enforce it."
     assert [each[: len(refusal)] for each in found] == ([] if backend in row.backends else [refusal])
+
+
+@pytest.mark.parametrize("backend", fields.BACKENDS)
+def test_every_back_end_takes_a_port(backend):
+    assert problems_on(backend, ports=[5173]) == []
+
+
+@pytest.mark.parametrize(("port", "owner"), [(5173, "sandbox 'alpha'"), (21001, "the gate")])
+def test_on_linux_a_port_of_the_host_has_one_owner(port, owner):
+    variables = {"sandboxes": [{"name": "alpha", "ports": 5173}, {"name": "beta", "ports": [5174, port]}]}
+    (problem,) = read_host("laptop", ("srt",), [], lambda _host: variables).problems
+    assert problem.startswith(f"sandbox 'beta', ports: port {port} belongs to {owner}")
 
 
 BEFORE = Confinement("alpha", limits=Limits(memory=200, processes=20, open_files=2000, disk=20000))
