@@ -66,7 +66,7 @@ def test_what_people_type_works(fields, field, expected):
         ({"budget": {"usd": float("inf")}}, "budget.usd", "such as 10"),
         ({"budget": {"per": "1d"}}, "budget.usd", "missing"),
         ({"budget": {"usd": 1, "per": "1h30m"}}, "budget.per", "Write 90m"),
-        ({"workspace": "~/site"}, "workspace.src", "whole path"),
+        ({"workspace": "~bob/site"}, "workspace.src", "whole path"),
         ({"workspace": "/srv/../etc"}, "workspace.src", "whole path"),
         ({"workspace": "/srv/a\nb"}, "workspace.src", "control character"),
         ({"workspace": {"src": "https://example.org/a.git", "mode": "rw"}}, "workspace.mode", "mode: clone"),
