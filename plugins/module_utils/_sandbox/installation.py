@@ -1,4 +1,4 @@
-"""The `keyless` command on a host: a copy of this code, installed whole and then switched to in one step."""
+"""The `keyless` command and git's helper: a copy of this code, installed whole and then switched to in one step."""
 
 from __future__ import annotations
 
@@ -35,16 +35,16 @@ sys.exit(main(sys.argv[1:]))
 
 def install(library: Mapping[str, str], python: str, run: Run) -> bool:
     """Returns whether it was not yet the one in use."""
-    if COMMAND.exists() and not _command_is_ours():
-        raise KeylessError(f"{COMMAND} exists and was not made by this collection. Move it away.")
+    for path in (path for path in _commands() if path.exists() and not _is_ours(path)):
+        raise KeylessError(f"{path} exists and was not made by this collection. Move it away.")
     digest = hashlib.sha256(json.dumps(library, sort_keys=True).encode()).hexdigest()[:12]
-    copy, command = LIBRARY / digest, program(COMMAND, python, "_cli.main")
+    copy, commands = LIBRARY / digest, [program(path, python, module) for path, module in _commands().items()]
     entries = [
         *(Entry(copy / "keyless" / name, text) for name, text in library.items()),
         Entry(copy / STAMP.name, digest),
     ]
     outdated, previous = files.outdated(entries), CURRENT.resolve()
-    is_due = bool(outdated) or previous != copy.resolve() or not files.is_current(command)
+    is_due = bool(outdated) or previous != copy.resolve() or bool(files.outdated(commands))
     if is_due and run.does(f"install {COMMAND}"):
         files.write_all(outdated)
         # A user other than root could not store the bytecode.
@@ -53,7 +53,7 @@ def install(library: Mapping[str, str], python: str, run: Run) -> bool:
         link.unlink(missing_ok=True)
         link.symlink_to(digest)
         os.replace(link, CURRENT)
-        files.write(command)
+        files.write_all(commands)
         if previous.name != digest:
             # The first release had its one copy under the name keyless.
             kept = (CURRENT.name, digest, previous.name if previous.name != CURRENT.name else "keyless")
@@ -63,8 +63,12 @@ def install(library: Mapping[str, str], python: str, run: Run) -> bool:
 
 
 def uninstall(run: Run) -> None:
-    run.remove(*([COMMAND] if _command_is_ours() else []), LIBRARY)
+    run.remove(*filter(_is_ours, _commands()), LIBRARY)
 
 
-def _command_is_ours() -> bool:
-    return HEADER in (files.read_text(COMMAND) or "")
+def _commands() -> dict[Path, str]:
+    return {COMMAND: "_cli.main", COMMAND.with_name("git-remote-keyless"): "_cli.git_helper"}
+
+
+def _is_ours(path: Path) -> bool:
+    return HEADER in (files.read_text(path) or "")

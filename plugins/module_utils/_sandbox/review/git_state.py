@@ -17,7 +17,8 @@ from . import scratch_git
 
 _LARGEST = 256 << 20
 _SUBMODULE = "160000"
-_OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
+OBJECT_NAME = r"[0-9a-f]{64}|[0-9a-f]{40}"
+OBJECT_FILE = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
 
 
 def read(top: Path, path: str) -> bytes:
@@ -93,10 +94,16 @@ class GitDirectory:
         named = self.text("HEAD")
         return self.refs.get(named.removeprefix("ref: "), "") if named.startswith("ref: ") else named
 
+    @property
+    def base(self) -> str:
+        """In a baseline: the commit at which the clone began. A clone of the first release has no ref for that."""
+        commit = self.refs.get("refs/keyless/base") or self.head
+        return commit if re.fullmatch(OBJECT_NAME, commit) else ""
+
     def history(self, files: Iterable[str]) -> set[str]:
         """The commit that is checked out, and those before it, as far as these of its files tell."""
         with scratch_git.repository(self.is_sha256) as scratch:
-            for name in filter(_OBJECTS.fullmatch, files):
+            for name in filter(OBJECT_FILE.fullmatch, files):
                 if content := self.read(name):
                     scratch.put(f".git/{name}", [content])
             try:

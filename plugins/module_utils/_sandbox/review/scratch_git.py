@@ -32,23 +32,25 @@ class Repository:
             file.writelines(content)
         (self.top / path).chmod(0o644)
 
-    def run(self, words: list[str], stdin: Iterable[bytes] = (), stdout: IO[bytes] | None = None) -> bytes:
+    def run(self, words: list[str], stdin: Iterable[bytes] | int = (), stdout: IO[bytes] | None = None) -> bytes:
         """Status 1 is no failure: it is how git says that nothing matched."""
         settings = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_ATTR_NOSYSTEM": "1"}
         account = {"user": self._uid, "group": self._uid, "extra_groups": []} if os.geteuid() == 0 else {}
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             process = subprocess.Popen(  # type: ignore[call-overload]
                 ["git", *words],
-                stdin=subprocess.PIPE,
+                stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
                 stdout=stdout or output,
                 stderr=errors,
                 cwd=self.top,
                 env={"PATH": SYSTEM_PATH, "HOME": "/nonexistent", "LC_ALL": "C", **settings},
                 start_new_session=True,
+                umask=0o022,
                 **account,
             )
             with contextlib.suppress(BrokenPipeError), process:
-                process.stdin.writelines(stdin)
+                if not isinstance(stdin, int):
+                    process.stdin.writelines(stdin)
             if process.wait() not in (0, 1):
                 errors.seek(0)
                 raise KeylessError(f"git {words[0]} failed: {printable(os.fsdecode(errors.read(500)).strip())}")

@@ -1,0 +1,278 @@
+"""git-remote-keyless: what git runs for `keyless::NAME` and `keyless::HOST/NAME`. See gitremote-helpers(7).
+
+It runs as the user, perhaps on a machine that has nothing else of keyless, so it imports only the standard library.
+It does not offer `connect`, since git would then believe the sandbox's list of refs, print its text as it comes, and
+check objects only if the user's settings say so.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+COMMAND = "/usr/local/bin/keyless"
+BASE = "refs/keyless/base"
+#: Where the sandbox has the branches that were pushed.
+PUSHED = "refs/remotes/host/"
+_HEADS, _TAGS = "refs/heads/", "refs/tags/"
+_ADDRESS = re.compile(r"(?:(?P<host>\w[\w.@:%+-]*)/)?(?P<name>\w[\w-]*)/?")
+# See git-check-ref-format(1).
+_BAD_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|/[./]|\.lock(/|$)|[./]$")
+_LONGEST_LINE = 4096
+
+
+class Failure(Exception):
+    """Its message names the cause."""
+
+
+def printable(text: str) -> str:
+    return "".join(
+        each if each.isprintable() and each != "\\" else "".join(f"\\x{byte:02x}" for byte in os.fsencode(each))
+        for each in text
+    )
+
+
+def remark(text: str) -> None:
+    sys.stderr.write(printable(text) + "\n")
+    sys.stderr.flush()
+
+
+def git(*words: str, feed: Iterable[str] = (), fine: Sequence[int] = (0,), **options: Any) -> str:
+    """What it writes to standard error may be the sandbox's own text."""
+    with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
+        question.writelines(os.fsencode(line + "\n") for line in feed)
+        question.seek(0)
+        streams = {"stdin": question, "stdout": answer, "stderr": subprocess.PIPE}
+        with subprocess.Popen(["git", *words], **{**streams, **options}) as process:
+            _show(process.stderr)
+        if process.returncode not in fine:
+            raise Failure(f"git {words[0]} failed.")
+        answer.seek(0)
+        return os.fsdecode(answer.read())
+
+
+def _show(errors: Any) -> None:
+    while line := errors.readline(_LONGEST_LINE):
+        # git pads the far side's lines with spaces.
+        remark(os.fsdecode(line).rstrip())
+
+
+def _path(name: str) -> Path:
+    return Path(git("rev-parse", "--git-path", name).removesuffix("\n")).absolute()
+
+
+def _has(commits: Iterable[str]) -> bool:
+    """With all that they lead to."""
+    question = "".join(f"{commit}\n" for commit in commits).encode()
+    words = ["git", "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"]
+    # A partial clone would ask its own server for them.
+    env = {**os.environ, "GIT_ALLOW_PROTOCOL": ""}
+    return subprocess.run(words, input=question, capture_output=True, env=env, check=False).returncode == 0
+
+
+def _without_settings() -> dict[str, str]:
+    """For a git that knows neither the user's repository nor the user's settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name == "GIT_EXEC_PATH"}
+    return {**kept, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_ALLOW_PROTOCOL": "file"}
+
+
+class Sandbox:
+    def __init__(self, address: str) -> None:
+        found = _ADDRESS.fullmatch(address)
+        if not found:
+            raise Failure(f"keyless::{address} is no sandbox's address. Write keyless::NAME or keyless::HOST/NAME.")
+        self.host, self.name = found["host"], found["name"]
+        if not self.host and not os.path.exists(COMMAND):
+            raise Failure(f"This machine has no sandboxes. Name their host, as in keyless::HOST/{self.name}.")
+        self.label = f"{self.name}@{re.sub(r'[:%]', '-', self.host.rpartition('@')[2])}" if self.host else self.name
+
+    def service(self, service: str, commits: Iterable[str] = ()) -> list[str]:
+        """The words that make one of git's commands talk to it."""
+        command = shlex.join([COMMAND, "git", self.name, service, *commits])
+        if self.host:
+            configured = os.environ.get("GIT_SSH_COMMAND") or git("config", "core.sshCommand", fine=(0, 1)).strip()
+            ssh = configured or shlex.quote(os.environ.get("GIT_SSH", "ssh"))
+            command = f"{ssh} {shlex.join([self.host, command])}"
+        # git adds the repository's path, which the comment takes.
+        return [f"--{service}={command} #", "/"]
+
+    def refs(self) -> tuple[dict[str, str], str]:
+        """Those with a name that can be shown, and the one that HEAD stands for."""
+        words = ["ls-remote", "--symref", *self.service("upload-pack")]
+        try:
+            listing = git(*words, env=_without_settings(), cwd="/")
+        except Failure:
+            raise Failure(f"The repository of {self.label} could not be read. The first message says why.") from None
+        refs = {}
+        for commit, ref in re.findall(r"(?m)^([0-9a-f]{40}|[0-9a-f]{64})\t(.+)$", listing):
+            if ref.isprintable() and not _BAD_IN_A_REF.search(ref):
+                refs[ref] = commit
+            elif ref.startswith(_HEADS):
+                remark(f"keyless: left out the branch {ref[len(_HEADS) :][:200]}, for its name. Rename it.")
+        head = re.search(r"(?m)^ref: (.+)\tHEAD$", listing)
+        return refs, head[1] if head else ""
+
+    def bring(self, commits: set[str]) -> None:
+        """They are checked in a repository apart, since git keeps some of what it has refused."""
+        if _has(commits):
+            return
+        own = git("rev-parse", "--show-object-format").strip()
+        if {len(commit) for commit in commits} != {{"sha1": 40, "sha256": 64}[own]}:
+            raise Failure(f"This repository uses {own}, and that of {self.label} does not.")
+        # Beside the user's objects there is room for more.
+        with tempfile.TemporaryDirectory(prefix="tmp_keyless-", dir=_path("objects")) as place:
+            apart, env = Path(place), {**_without_settings(), "GIT_DIR": place}
+            git("init", "--quiet", "--bare", "--template=", f"--object-format={own}", env=env)
+            git("config", "fetch.fsckObjects", "true", env=env)
+            (apart / "objects/info/alternates").write_text("../..\n")
+            if _path("shallow").exists():
+                shutil.copyfile(_path("shallow"), apart / "shallow")
+            # Without --lock-pack, git 2.39 crashes after it has checked the pack.
+            words = ["fetch-pack", "--keep", "--lock-pack", "--thin", "--quiet", "--no-progress", "--stdin"]
+            try:
+                git(*words, *self.service("upload-pack"), feed=sorted(commits), env=env)
+            except Failure:
+                raise Failure(f"Nothing was taken from {self.label}. The first message says why.") from None
+            for path in apart.glob("objects/pack/*.pack"):
+                with path.open("rb") as pack:
+                    git("index-pack", "--stdin", stdin=pack)
+        if not _has(commits):
+            raise Failure(f"{self.label} lacks part of its commits' history, as a shallow clone does, and so do you.")
+
+
+def _renamed(refs: Mapping[str, str], old: str, new: str) -> dict[str, str]:
+    return {new + ref[len(old) :]: commit for ref, commit in refs.items() if ref.startswith(old)}
+
+
+class Helper:
+    def __init__(self, remote: str, address: str) -> None:
+        self._sandbox = Sandbox(address)
+        # A remote with a name has its own refspec. Outside a repository, git can only be asking for the list.
+        self._keeps_branches = remote == f"keyless::{address}" and bool(os.environ.get("GIT_DIR"))
+        self._options = {"verbosity": "1", "dry-run": "false", "object-format": "", "followtags": "", "cas": ""}
+
+    def answer(self, lines: Sequence[str]) -> list[str]:
+        verb, _space, rest = lines[0].partition(" ")
+        arguments = [line.partition(" ")[2] for line in lines]
+        if verb == "capabilities":
+            return ["fetch", "push", "option", "object-format", ""]
+        if verb == "option":
+            name, _space, value = rest.partition(" ")
+            if name not in self._options:
+                return ["unsupported"]
+            self._options[name] = value
+            return ["ok"]
+        if verb == "list":
+            return [*self._list(for_push=bool(rest)), ""]
+        if verb == "fetch":
+            self._sandbox.bring({argument.split()[0] for argument in arguments})
+            return [""]
+        if verb == "push":
+            return [*self._push([each for each, line in zip(arguments, lines) if line.startswith("push ")]), ""]
+        raise Failure(f"git asked for {verb}, which this helper does not know.")
+
+    def _tell(self, text: str) -> None:
+        if self._options["verbosity"] != "0":
+            remark(text)
+
+    def _list(self, for_push: bool) -> Iterator[str]:
+        refs, head = self._sandbox.refs()
+        if for_push:
+            shown = {**_renamed(refs, PUSHED, _HEADS), **_renamed(refs, _TAGS, _TAGS)}
+        else:
+            # No tag: git would follow it, and take it for one of the user's.
+            shown = {ref: at for ref, at in refs.items() if ref.startswith(_HEADS) or ref in ("HEAD", BASE)}
+            if self._keeps_branches:
+                self._keep_branches(shown)
+        if refs:
+            yield f":object-format {'sha256' if len(next(iter(refs.values()))) == 64 else 'sha1'}"
+        for ref, commit in shown.items():
+            yield f"@{head} HEAD" if ref == "HEAD" and head.startswith(_HEADS) and head in shown else f"{commit} {ref}"
+
+    def _keep_branches(self, refs: Mapping[str, str]) -> None:
+        """Without a refspec git wants only HEAD. If it has that, the list is all that it asks for."""
+        place = f"refs/remotes/keyless/{self._sandbox.label}/"
+        wanted = _renamed(refs, _HEADS, place)
+        if not refs:
+            raise Failure(f"{self._sandbox.label} has no commits yet.")
+        self._sandbox.bring(set(refs.values()))
+        if set(git("cat-file", "--batch-check=%(objecttype)", feed=refs.values()).split()) != {"commit"}:
+            raise Failure(f"A branch of {self._sandbox.label} points at something that is no commit.")
+        had = dict(
+            line.split() for line in git("for-each-ref", "--format=%(refname) %(objectname)", place).splitlines()
+        )
+        gone, moved = sorted(had.keys() - wanted.keys()), [ref for ref in wanted if wanted[ref] != had.get(ref)]
+        update = ["update-ref", "--no-deref", "--stdin", "--create-reflog", "-m", "fetch from a sandbox"]
+        # One after the other, since the branch a/b may have taken the place of a.
+        git(*update, feed=(f"delete {ref}" for ref in gone))
+        git(*update, feed=(f"update {ref} {wanted[ref]}" for ref in moved))
+        for ref in (*gone, *moved):
+            old, new = had.get(ref, "")[:7], wanted.get(ref, "")[:7]
+            what = f"  {old}..{new}" if old and new else "* [new branch]" if new else f"- [deleted] {old}"
+            self._tell(f" {what:19} {ref[len(place) :]:10} -> {ref.removeprefix('refs/remotes/')}")
+        if not gone and not moved:
+            self._tell(f"keyless: {place.removeprefix('refs/remotes/')}* is up to date.")
+
+    def _push(self, refspecs: Sequence[str]) -> Iterator[str]:
+        asked, sent, commits = {}, [], []
+        for refspec in refspecs:
+            source, _colon, ref = refspec.removeprefix("+").rpartition(":")
+            if ref.startswith(_HEADS):
+                # No branch of the agent's is touched. git has already refused what is no fast-forward.
+                target = PUSHED + ref[len(_HEADS) :]
+                commit = source and git("rev-parse", "--verify", "--end-of-options", f"{source}^{{commit}}").strip()
+                sent.append(f"+{commit}:{target}")
+                commits += [commit] if commit else []
+            elif ref.startswith(_TAGS):
+                target = ref
+                sent.append(refspec)
+            else:
+                yield f"error {ref} a sandbox takes only branches and tags"
+                continue
+            asked[target] = ref
+        if not sent:
+            return
+        is_dry = self._options["dry-run"] == "true"
+        words = ["send-pack", "--thin", "--helper-status", "--no-signed", *["--dry-run"] * is_dry]
+        service = self._sandbox.service("receive-pack", () if is_dry else commits)
+        report = git(*words, *service, *sent, fine=range(256), env={**os.environ, "GIT_ALLOW_PROTOCOL": "file"})
+        statuses = {ref: (word, why) for word, ref, why in re.findall(r"(?m)^(ok|error) (\S+) ?(.*)$", report)}
+        for target, ref in asked.items():
+            word, why = statuses.get(target, ("error", "the message above says why"))
+            if word == "ok":
+                yield from (f"ok {ref}", f"option refname {target}")
+            else:
+                # git would undo the escapes in a message that began with a quote.
+                yield f"error {ref} " + printable(why[:200]).lstrip('" ')
+
+
+def _requests(stream: IO[bytes]) -> Iterator[list[str]]:
+    """Fetches and pushes come several at a time, with an empty line after them."""
+    lines = (os.fsdecode(line).removesuffix("\n") for line in stream)
+    for first in iter(lambda: next(lines, ""), ""):
+        yield [first, *(iter(lambda: next(lines, ""), "") if first.startswith(("fetch ", "push ")) else ())]
+
+
+def main(words: Sequence[str]) -> int:
+    if len(words) != 2:
+        remark("git runs this by itself, for `git fetch keyless::NAME` and `git push keyless::NAME`.")
+        return 2
+    try:
+        helper = Helper(*words)
+        for request in _requests(sys.stdin.buffer):
+            sys.stdout.buffer.writelines([os.fsencode(line + "\n") for line in helper.answer(request)])
+            sys.stdout.buffer.flush()
+    except (Failure, OSError) as error:
+        remark(f"keyless: {error}")
+        return 128
+    except KeyboardInterrupt:
+        return 130
+    return 0

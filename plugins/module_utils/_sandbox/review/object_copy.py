@@ -1,0 +1,50 @@
+"""A sandbox's git objects in a scratch repository, without the settings and hooks that lay beside them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+
+from ..._base import trees
+from . import scratch_git
+from .compare import chunks
+from .git_state import OBJECT_FILE, OBJECT_NAME, GitDirectory
+from .scratch_git import Repository
+
+
+@contextlib.contextmanager
+def of(directories: Sequence[GitDirectory]) -> Iterator[Repository]:
+    """An object need not be what its name says: git checks that only when it takes in a pack."""
+    with scratch_git.repository(directories[0].is_sha256) as scratch:
+        for git in directories:
+            for name in filter(OBJECT_FILE.fullmatch, (f"objects/{each}" for each in git.listing("objects", 1))):
+                if not (scratch.top / ".git" / name).exists():
+                    _copy(git, name, scratch)
+        ends = (commit for git in directories for commit in re.findall(OBJECT_NAME, git.text("shallow")))
+        if lines := [f"{commit}\n".encode() for commit in ends]:
+            scratch.put(".git/shallow", lines)
+        yield scratch
+
+
+def _copy(git: GitDirectory, name: str, scratch: Repository) -> None:
+    path = f"{git.path}/{name}"
+    with contextlib.suppress(trees.Moving):
+        with trees.open_file(git.top, path) as file:
+            status = os.fstat(file.fileno())
+        # A file with holes costs the sandbox nothing, and its copy could fill the host's disk. Packs hardly compress.
+        if status.st_size <= (status.st_blocks << 14) + (1 << 20):
+            scratch.put(f".git/{name}", chunks(git.top, path, status.st_size))
+
+
+def upload(git: GitDirectory) -> None:
+    """Answer a fetch on the standard streams."""
+    with of([git]) as scratch:
+        refs = {ref: at for ref, at in git.refs.items() if re.fullmatch(OBJECT_NAME, at) and re.fullmatch(r"\S+", ref)}
+        scratch.put(".git/packed-refs", (os.fsencode(f"{at} {ref}\n") for ref, at in refs.items()))
+        head = git.text("HEAD")
+        if head.removeprefix("ref: ") in refs or re.fullmatch(OBJECT_NAME, head):
+            scratch.put(".git/HEAD", [os.fsencode(f"{head}\n")])
+        scratch.run(["upload-pack", "."], sys.stdin.fileno(), sys.stdout.buffer)
