@@ -25,7 +25,8 @@ COMMIT = "date +%N >> file; git add file; git commit -qm"
 class Pair:
     def __init__(self, top, options=""):
         self.top, self.mine, self.inside = top, top / "my project é", top / "inside"
-        sh(top, f"git init -qb main {options} inside; cd inside; {COMMIT} First; git remote add origin none; cp -R . '{self.mine}'")
+        sh(top, f"git init -qb main {options} inside; cd inside; {COMMIT} First; git remote add origin none")
+        sh(self.inside, f"cp -R . '{self.mine}'")
         source = Path(git_helper.__file__).read_text()
         helper = f"#!{sys.executable} -IS\n{source}\nsys.exit(main(sys.argv[1:]))\n"
         for name, text in {"git-remote-keyless": helper, "ssh": SSH.format(top=top)}.items():
