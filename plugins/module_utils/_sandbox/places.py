@@ -1,6 +1,6 @@
 """Where a back end puts things."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Places(NamedTuple):
@@ -18,3 +18,7 @@ class Places(NamedTuple):
     model_port: int
     # How ssh gets through the gate.
     tunnel: str = "socat - PROXY:{gate}:%h:%p,proxyport={port}"
+    #: The address that it has besides loopback, if any.
+    address: str = ""
+    #: Its own, or the host's. Of the host's, listed ports can be opened to it ("shared") or cannot ("closed").
+    loopback: Literal["own", "shared", "closed"] = "own"

@@ -1,15 +1,34 @@
-"""What shows ordinary tools their way out through the gate."""
+"""What shows ordinary tools their way out through the gate, and whom to trust there."""
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+
+from .._base import system
+from .._base.files import read_text
+from .._inside import host_ports
+from .._model.sandbox import Sandbox
+from .._systems import authorities
+from . import loopback
 from .places import Places
+
+_PEM, _JAVA_STORE = "certificates.pem", "certificates.jks"
+#: Files that would only be noise in a diff.
+BULKY = (_PEM, _JAVA_STORE, loopback.PROGRAM)
+# OpenSSL, curl, Go and uv read the first. Each of the others is for a client that brings a list of its own.
+_TRUST = (
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT"),
+    *("AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
+)
+_JAVA = "JAVA_TOOL_OPTIONS"
+_AS_JAVA_SPELLS = {"::1": "[::1]", "127.0.0.0/8": "127.*"}
+# A workstation's sandbox reads the host's own file. A jail has another /etc, so it gets a copy.
+_IS_COPIED = system.NAME == "freebsd"
 
 
 def environment(name: str, places: Places) -> dict[str, str]:
-    proxy = f"http://{places.gate}:{places.egress_port}"
-    # Only the sandbox's own servers and the model port bypass the gate. Private addresses go through it.
-    direct = ",".join(dict.fromkeys(["localhost", "127.0.0.1", "::1", places.gate]))
-    proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
     return {
         "HOME": places.home,
         "USER": "agent",
@@ -18,17 +37,55 @@ def environment(name: str, places: Places) -> dict[str, str]:
         "PATH": f"{places.config}/bin:{places.home}/.local/bin:/usr/local/bin:/usr/bin:/bin",
         "KEYLESS_SANDBOX": name,
         "KEYLESS_MODEL_URL": f"http://{places.gate}:{places.model_port}",
-        **proxies,
-        **{variable.upper(): value for variable, value in proxies.items()},
+        **_proxies(Sandbox(), places),
+        "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+        "YARN_ENABLE_TELEMETRY": "0",
+        "GIT_CONFIG_SYSTEM": f"{places.config}/gitconfig",
+    }
+
+
+def way_out(sandbox: Sandbox, places: Places) -> dict[str, str]:
+    """The variables that go with `files`."""
+    env = {**loopback.environment(sandbox, places), **_proxies(sandbox, places)}
+    if Path(authorities.BUNDLE).exists():
+        env.update(dict.fromkeys(_TRUST, f"{places.config}/{_PEM}" if _IS_COPIED else authorities.BUNDLE))
+        env[_JAVA] += f" -Djavax.net.ssl.trustStore={places.config}/{_JAVA_STORE}"
+    return env
+
+
+def _proxies(sandbox: Sandbox, places: Places) -> dict[str, str]:
+    proxy, own = f"http://{places.gate}:{places.egress_port}", loopback.own_addresses(sandbox, places)
+    # Only the sandbox's own servers and the model port bypass the gate. Private addresses go through it.
+    usual = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(own)}
+    for_java = " ".join(
+        f"-D{scheme}.proxyHost={places.gate} -D{scheme}.proxyPort={places.egress_port}" for scheme in ("http", "https")
+    )
+    return {
+        **usual,
+        **{variable.upper(): value for variable, value in usual.items()},
         "NODE_USE_ENV_PROXY": "1",
         "NODE_OPTIONS": "--disable-warning=UNDICI-EHPA",
-        "NPM_CONFIG_UPDATE_NOTIFIER": "false",
-        "GIT_CONFIG_SYSTEM": f"{places.config}/gitconfig",
-        "MAVEN_OPTS": " ".join(
-            f"-D{scheme}.proxyHost={places.gate} -D{scheme}.proxyPort={places.egress_port}"
-            for scheme in ("http", "https")
-        ),
+        **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), proxy),
+        "MAVEN_OPTS": for_java,
+        # The one setting that reaches every JVM: Gradle's daemon, a forked test, a JDK that a project downloads.
+        _JAVA: f"{for_java} -Dhttp.nonProxyHosts={'|'.join(_AS_JAVA_SPELLS.get(each, each) for each in own)}",
     }
+
+
+def with_declared(env: Mapping[str, str], declared: Mapping[str, str]) -> dict[str, str]:
+    """A declared variable replaces ours. Options for Java follow ours instead, so that -Xmx does not cost the proxy."""
+    return {**env, **declared, **({_JAVA: f"{env[_JAVA]} {declared[_JAVA]}"} if declared.get(_JAVA) else {})}
+
+
+def files(sandbox: Sandbox, places: Places) -> dict[str, str]:
+    """For Places.config."""
+    found = {}
+    if (bundle := read_text(Path(authorities.BUNDLE))) is not None:
+        found[_JAVA_STORE] = authorities.as_java_store(bundle).decode("utf-8", "surrogateescape")
+        found.update({_PEM: bundle} if _IS_COPIED else {})
+    if places.loopback == "own" and loopback.host_ports(sandbox, places):
+        found[loopback.PROGRAM] = inspect.getsource(host_ports)
+    return found
 
 
 def maven_settings(places: Places) -> str:
