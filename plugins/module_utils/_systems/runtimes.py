@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -89,6 +90,11 @@ def incomplete(root: Path, wanted: Mapping[str, Any]) -> dict[Path, Any]:
     """Those of the wanted installations under `root` that have no matching receipt."""
     prefixes = {root / name: inputs for name, inputs in wanted.items()}
     return {prefix: inputs for prefix, inputs in prefixes.items() if not files.is_current(receipt(prefix, inputs))}
+
+
+def conda_directory(title: str) -> str:
+    """Where an agent or a toolchain has its conda-forge packages, among the tools that sandboxes see."""
+    return "conda-" + re.sub(r"[^\w.]", "-", title)
 
 
 def install_conda(prefix: Path, specs: Sequence[str]) -> None:

@@ -25,8 +25,13 @@ def install(
     formulae: Sequence[str] = (),
     environments: Mapping[str, Sequence[str]] | None = None,
     npm_projects: Mapping[str, Mapping[str, str]] | None = None,
+    conda: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """A Mac gets `formulae` in place of Debian's `packages`. In both, `a|b` is satisfied by either."""
+    """A Mac gets `formulae` in place of Debian's `packages`. In both, `a|b` is satisfied by either.
+
+    `environments` are the collection's own. `conda` has the packages of each agent or toolchain, by its title.
+    """
+    tools = {runtimes.conda_directory(title): specs for title, specs in (conda or {}).items() if specs}
     with files.locked(LOCK, unless=run.check_mode):
         if system.NAME == "macos":
             if (missing := homebrew.missing(formulae)) and run.does(f"install {', '.join(missing)}"):
@@ -37,7 +42,8 @@ def install(
             missing = apt.missing([*(_FOR_RUNTIMES if environments else ()), *packages], apt.installed())
             if missing and run.does(f"install {', '.join(missing)}"):
                 apt.install(missing, [unit for name, unit in _UNITS.items() if name in missing])
-        for prefix, specs in runtimes.incomplete(runtimes.RUNTIMES, environments or {}).items():
+        own = runtimes.incomplete(runtimes.RUNTIMES, environments or {})
+        for prefix, specs in {**own, **runtimes.incomplete(roots.TOOLS, tools)}.items():
             if run.does(f"install {prefix}"):
                 runtimes.install_conda(prefix, specs)
         for prefix, project in runtimes.incomplete(roots.TOOLS, npm_projects or {}).items():
