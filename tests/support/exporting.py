@@ -7,7 +7,13 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import checkout, compare, patch, selection
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.review import (
+    checkout,
+    compare,
+    merged,
+    patch,
+    selection,
+)
 
 GIT = {
     **{f"GIT_{who}_{what}": "a@keyless.invalid" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
@@ -32,10 +38,11 @@ def sh(directory, script, stdin=b""):
     return done.stdout.decode(errors="replace")
 
 
-def export(before, now, source=None, secrets=None, **options):
+def export(before, now, source=None, secrets=None, baseline=None, pushed=(), **options):
     changes, target = compare.compare(before, now, "workspace"), checkout.of(source and str(source), before)
-    made = selection.select(before, now, changes, target, **options)
-    with tempfile.TemporaryFile() as output:
+    merging = merged.since(baseline or before, before, now, pushed, raw=options.get("raw", False))
+    with merging as own, tempfile.TemporaryFile() as output:
+        made = selection.select(before, now, changes, target, merged=own, **options)
         files = patch.write(made, secrets or {}, output)
         output.seek(0)
         return Exported(output.read(), files, made.left_out, made.notes)
@@ -58,15 +65,20 @@ class Project:
 
     def __init__(self, place, script, below="."):
         self.top, self.before, self.now = (Path(place, name) for name in ("project", "before", "now"))
-        self.source = self.top / below
+        self.source, self.baseline, self.pushed = self.top / below, self.before, []
         self.top.mkdir(exist_ok=True)
         sh(self.top, f"git init -qb main\n{script}\ngit add -A; git commit -q --allow-empty -m First")
         for copy in (self.before, self.now):
             shutil.copytree(self.source, copy, symlinks=True)
 
+    def push(self, work):
+        """The operator works, and pushes the present branch."""
+        sh(self.top, f"{work}\ngit push -qf ../now HEAD:refs/remotes/host/$(git branch --show-current)")
+        self.pushed.append(sh(self.top, "git rev-parse HEAD").strip())
+
     def export(self, work="", **options):
         sh(self.now, work)
-        return export(self.before, self.now, self.source, **options)
+        return export(self.before, self.now, self.source, baseline=self.baseline, pushed=self.pushed, **options)
 
     def apply(self, exported, directory=None, git="git"):
         sh(directory or self.source, f"{git} apply --whitespace=nowarn", exported.text)

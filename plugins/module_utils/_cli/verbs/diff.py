@@ -5,7 +5,7 @@ import argparse
 from ..._backends.choice import for_this_host
 from ..._base.display import printable
 from ..._sandbox.review import history
-from ..changes import change_lines, write_patch
+from ..changes import change_lines, clutter_among, write_patch
 from ..output import remark, say, say_json
 from ..verb import JSON, NAME, SINCE, Verb, either, flag
 
@@ -17,11 +17,14 @@ def diff(options: argparse.Namespace) -> int:
     if options.json:
         say_json({"sandbox": name, "snapshot": label, "changes": [one._asdict() for one in changes], "notes": notes})
     else:
-        say("\n".join([f"Since {label}:", *change_lines(changes)]) if changes else f"No changes since {label}.")
+        lines = change_lines(
+            changes, clutter_among(changes, backend, name, label) if changes and not options.all else None
+        )
+        say("\n".join([f"Since {label}:", *lines]) if changes else f"No changes since {label}.")
         for note in notes:
             remark(printable(note, keep="\\"))
     if options.patch:
-        write_patch(backend, name, label, everything=False, raw=True, exact=False)
+        write_patch(backend, name, label, everything=options.all, raw=True, exact=False, agents_only=False)
     return int(options.exit_code and bool(changes))
 
 
@@ -30,7 +33,9 @@ VERB = Verb(
     "list what changed since a snapshot",
     [
         *(NAME, SINCE, flag("--exit-code", "end with 1 if anything changed")),
+        flag("--all", "also list the files that git ignores, and the caches in the home"),
         either(flag("--patch", "show the changed lines of the workspace too", "-p"), JSON),
     ],
     ["alpha", "alpha baseline --patch"],
+    "--json and --exit-code always take in every file.",
 )

@@ -16,7 +16,8 @@ _INCOMPLETE = 3
 def export(options: argparse.Namespace) -> int:
     backend, name = for_this_host(), options.name
     label = history.choose(backend, name, options.snapshot)
-    written = write_patch(backend, name, label, everything=options.all, raw=options.raw, exact=not sys.stdout.isatty())
+    exact = not sys.stdout.isatty()
+    written = write_patch(backend, name, label, everything=options.all, raw=options.raw, exact=exact, agents_only=True)
     if written.left_out:
         remark(
             f"The patch is incomplete (files: {written.files}, left out: {written.left_out}). "
@@ -39,6 +40,6 @@ VERB = Verb(
         flag("--raw", "the files' own bytes, with paths from the workspace's top, for use outside a repository"),
     ],
     ["alpha > work.patch", "alpha baseline | git apply", "alpha --raw | git --git-dir=/dev/null apply"],
-    "It holds committed and uncommitted work alike. It ends with 1 if there is nothing to export,\n"
-    "and with 3 if it left work out, which it names.",
+    "It holds committed and uncommitted work alike, but not the commits that you pushed in.\n"
+    "It ends with 1 if there is nothing to export, and with 3 if it left work out, which it names.",
 )

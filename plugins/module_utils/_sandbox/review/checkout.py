@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,12 @@ from .scratch_git import Repository
 
 #: In bytes. The system's limit, less some room for the name of a scratch repository.
 LONGEST_PATH = (4096 if system.NAME == "linux" else 1024) - 64
+#: Gives the top below which a path lies.
+Tree = Callable[[str], Path]
+
+
+def whole(top: Path) -> Tree:
+    return lambda _path: top
 
 
 @dataclass(frozen=True)
@@ -46,12 +52,13 @@ class Checkout:
     def fits(self, path: str) -> bool:
         return len(os.fsencode(self.prefix + path)) <= LONGEST_PATH
 
-    def copy_rules(self, name: str, tree: Path, paths: Iterable[str], scratch: Repository, *, outer: bool) -> None:
+    def copy_rules(self, name: str, tree: Tree, paths: Iterable[str], scratch: Repository, *, outer: bool) -> None:
         """Each file called `name` that bears on these paths of `tree`. With `outer`, those above the workspace too."""
         above = git_state.directories_above([self.prefix[:-1]]) if outer and self.prefix else ()
-        for top, start, directories in ((self.top, "", above), (tree, self.prefix, git_state.directories_above(paths))):
+        places = (whole(self.top), "", above), (tree, self.prefix, git_state.directories_above(paths))
+        for top_for, start, directories in places:
             for path in filter(self.fits, (posixpath.join(each, name) for each in directories)):
-                if content := git_state.read(top, path):
+                if content := git_state.read(top_for(path), path):
                     scratch.put(start + path, [content])
 
 

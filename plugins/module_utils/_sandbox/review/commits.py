@@ -6,16 +6,19 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from .git_state import GitDirectory, Repositories
+from .merged import Merged
 
 
-def left_out(old: Repositories, new: Repositories, tops: set[str], changed: Sequence[str]) -> Iterator[tuple[str, str]]:
+def left_out(
+    old: Repositories, new: Repositories, tops: set[str], changed: Sequence[str], merged: Merged
+) -> Iterator[tuple[str, str]]:
     """Each thing, and why. It looks at the repositories in the directories `tops`, and at their submodules."""
     pending, seen = sorted(tops, reverse=True), set(tops)
     while pending:
         directory = pending.pop()
         before, now = old.at(directory), new.at(directory)
         if now:
-            for ref in _stray_refs(before, now, changed):
+            for ref in _stray_refs(before, now, changed, merged.commits):
                 name = f"{now.path}/{ref}".removeprefix(".git/")
                 yield name, "it has work that is not checked out. Have the agent merge or apply it."
         was, is_now = (git.submodules if git else {} for git in (before, now))
@@ -24,7 +27,7 @@ def left_out(old: Repositories, new: Repositories, tops: set[str], changed: Sequ
             first, last = _checked_out(old, path, was.get(name)), _checked_out(new, path, is_now.get(name))
             if last == first and is_now.get(name) != was.get(name):
                 last = is_now.get(name)
-            if last != first:
+            if last not in (first, merged.pointers.get(path, first)):
                 yield path, _move(first, last)
             if path not in seen:
                 seen.add(path)
@@ -41,11 +44,11 @@ def _move(first: str | None, last: str | None) -> str:
     return f"this submodule {what}. The patch changes its files, and you must change the pointer."
 
 
-def _stray_refs(before: GitDirectory | None, now: GitDirectory, changed: Sequence[str]) -> list[str]:
+def _stray_refs(before: GitDirectory | None, now: GitDirectory, changed: Sequence[str], pushed: set[str]) -> list[str]:
     """Branches and worktrees at a commit that is new, and no part of what is checked out."""
     # In a repository that the agent cloned, the server's branches stand for the snapshot's.
     known = before.refs if before else {ref: at for ref, at in now.refs.items() if ref.startswith("refs/remotes/")}
-    safe = {now.head, *known.values()}
+    safe = {now.head, *known.values(), *pushed}
     own = {ref: at for ref, at in now.refs.items() if ref.startswith("refs/heads/") or ref == "refs/stash"}
     own.update(now.detached_worktrees)
     safe.update(before.detached_worktrees.values() if before else ())

@@ -16,7 +16,8 @@ from ..._base import trees
 from ..._base.errors import KeylessError
 from ..backend import Change
 from . import git_state, scratch_git
-from .checkout import Checkout
+from .checkout import Checkout, Tree, whole
+from .merged import Merged
 
 _ENCODING = "working-tree-encoding"
 _LINE_ENDINGS = ("text", "eol", "crlf")
@@ -37,16 +38,16 @@ class Forms:
     unfit: dict[str, str] = field(default_factory=dict)
 
 
-def forms(before: Path, now: Path, changes: Sequence[Change], checkout: Checkout) -> Forms:
+def forms(before: Merged, now: Path, changes: Sequence[Change], checkout: Checkout) -> Forms:
     files = [change for change in changes if change.type == "file"]
     paths, found = [change.path for change in files], Forms()
     # git reads the files under the snapshot's rules. It may write them under the old rules, the new ones or neither.
-    old_rules, new_rules = (_attributes(tree, paths, checkout) for tree in (before, now))
+    old_rules, new_rules = (_attributes(tree, paths, checkout) for tree in (before.top_for, whole(now)))
     changed_rules = {change.path.rpartition("/")[0] for change in changes if _is_rules(change.path)}
     # If any of its repositories has met LFS, the operator's git has the filter.
-    owners = map(git_state.Repositories(before).at, git_state.directories_above(old_rules))
+    owners = map(git_state.Repositories(before.snapshot).at, git_state.directories_above(old_rules))
     uses_lfs = any(git and git.has_met_lfs for git in (checkout.common, *owners))
-    defaults = {"text": "auto"} if checkout.common.converts_line_endings else {}
+    defaults = {"text": "auto"} if checkout.common.autocrlf != "false" else {}
     with scratch_git.repository() as scratch:
         for change in files:
             path, rules = change.path, {**defaults, **old_rules.get(change.path, {})}
@@ -56,7 +57,7 @@ def forms(before: Path, now: Path, changes: Sequence[Change], checkout: Checkout
             elif is_encoded and change.change != "removed" and changed_rules & git_state.directories_above([path]):
                 found.unfit[path] = f"it has a {_ENCODING}, and .gitattributes changes in the same patch."
             elif rules:
-                old = _content(before, path) if change.change != "added" else None
+                old = _content(before.top_for(path), path) if change.change != "added" else None
                 new = _content(now, path) if change.change != "removed" else None
                 try:
                     if "filter" in rules and uses_lfs:
@@ -78,7 +79,7 @@ def _content(top: Path, path: str) -> bytes:
         return file.read(os.fstat(file.fileno()).st_size)
 
 
-def _attributes(tree: Path, paths: Sequence[str], checkout: Checkout) -> dict[str, dict[str, str]]:
+def _attributes(tree: Tree, paths: Sequence[str], checkout: Checkout) -> dict[str, dict[str, str]]:
     """For each path that has any, those that ask for a conversion, or switch one of line endings off."""
     with scratch_git.repository() as scratch:
         checkout.copy_rules(".gitattributes", tree, paths, scratch, outer=True)

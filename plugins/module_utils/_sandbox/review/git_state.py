@@ -16,7 +16,7 @@ from ..._base.errors import KeylessError
 from . import scratch_git
 
 _LARGEST = 256 << 20
-_SUBMODULE = "160000"
+SUBMODULE = "160000"
 OBJECT_NAME = r"[0-9a-f]{64}|[0-9a-f]{40}"
 OBJECT_FILE = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
 
@@ -55,8 +55,9 @@ class GitDirectory:
         return "lfs" in self.listing() or bool(re.search(r'(?im)^\s*\[(lfs|filter "lfs")', self.text("config")))
 
     @property
-    def converts_line_endings(self) -> bool:
-        return bool(re.search(r"(?im)^\s*autocrlf\s*=\s*(true|input)", self.text("config")))
+    def autocrlf(self) -> str:
+        found = re.search(r"(?im)^\s*autocrlf\s*=\s*(true|input)", self.text("config"))
+        return found[1] if found else "false"
 
     @cached_property
     def index(self) -> dict[str, tuple[str, str]] | None:
@@ -75,7 +76,7 @@ class GitDirectory:
 
     @property
     def submodules(self) -> dict[str, str]:
-        return {path: commit for path, (mode, commit) in (self.index or {}).items() if mode == _SUBMODULE}
+        return {path: commit for path, (mode, commit) in (self.index or {}).items() if mode == SUBMODULE}
 
     @cached_property
     def refs(self) -> dict[str, str]:

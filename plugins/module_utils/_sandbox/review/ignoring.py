@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Sequence
 
 from . import git_state, scratch_git
-from .checkout import Checkout
+from .checkout import Checkout, whole
 from .git_state import Repositories
 
 
@@ -17,7 +17,7 @@ def covered(tree: Repositories, checkout: Checkout, paths: Sequence[str]) -> set
         return set()
     with scratch_git.repository() as scratch:
         # A repository that tracks nothing here, such as one of dotfiles in the home, may well ignore all of it.
-        checkout.copy_rules(".gitignore", tree.top, paths, scratch, outer=bool(checkout.tracked_from_above))
+        checkout.copy_rules(".gitignore", whole(tree.top), paths, scratch, outer=bool(checkout.tracked_from_above))
         start = os.fsencode(f"./{checkout.prefix}")
         question = [start + os.fsencode(path) + b"\0" for path in paths]
         answer = scratch.run(["check-ignore", "--stdin", "-z", "--no-index"], question)

@@ -13,6 +13,7 @@ from ..._base import trees
 from ..._base.errors import KeylessError
 from ..backend import Change
 from . import scratch_git
+from .checkout import whole
 from .selection import LARGEST_FILE, Selection
 
 # `git apply` reads no more.
@@ -52,13 +53,18 @@ def _commit(
     side: str, selection: Selection, changes: Sequence[Change], secrets: Mapping[str, bytes]
 ) -> Iterator[bytes]:
     """In the language of git fast-import."""
-    top, forms, absent, remedy = {
-        "old": (selection.before, selection.forms.old, "added", "It does so in the snapshot: name an older one."),
-        "new": (selection.now, selection.forms.new, "removed", "Take it out of that file."),
+    top_for, forms, absent, remedy = {
+        "old": (
+            selection.before.top_for,
+            selection.forms.old,
+            "added",
+            "It does so in the snapshot: name an older one.",
+        ),
+        "new": (whole(selection.now), selection.forms.new, "removed", "Take it out of that file."),
     }[side]
     yield b"commit refs/heads/%s\ncommitter keyless <keyless@keyless.invalid> 0 +0000\ndata 0\n" % side.encode()
     for file in (each for each in changes if each.change != absent):
-        mode, content = _read(top, file)
+        mode, content = _read(top_for(file.path), file)
         content = forms.get(file.path, content)
         for name in (name for name, value in secrets.items() if value in content):
             raise KeylessError(f"{file.path!a} holds the secret {name}, so no patch was made. {remedy}")

@@ -13,8 +13,9 @@ from ..._base import trees
 from ..._model.exclusions import excluded_by
 from ..backend import Change
 from . import commits, conversions, git_state, ignoring, scratch_git
-from .checkout import Checkout
+from .checkout import Checkout, Tree
 from .git_state import Repositories
+from .merged import Merged
 
 LARGEST_FILE = 512 << 20
 _LINKS_FOLLOWED = 32
@@ -23,7 +24,7 @@ _GITS_MODES = (0o644, 0o755)
 
 @dataclass
 class Selection:
-    before: Path
+    before: Merged
     now: Path
     changes: list[Change]
     #: What each path in the patch begins with.
@@ -49,11 +50,13 @@ def select(
     everything: bool = False,
     raw: bool = False,
     exclude: Sequence[str] = (),
+    merged: Merged | None = None,
 ) -> Selection:
     """`everything` includes what is ignored or excluded. A `raw` patch is for a plain directory, not for `checkout`."""
-    sides = Repositories(before), Repositories(now)
+    merged = merged or Merged(before)
+    sides, changes = (Repositories(before), Repositories(now)), merged.rest_of(changes, now)
     owners = {change.path: _repository_of(change.path, sides) for change in changes}
-    made = Selection(before, now, [change for change in changes if owners[change.path] is None])
+    made = Selection(merged, now, [change for change in changes if owners[change.path] is None], notes=[*merged.notes])
     if not raw:
         made.prefix, made.is_sha256 = checkout.prefix, checkout.common.is_sha256
     if not everything:
@@ -61,7 +64,7 @@ def select(
         made.leave_out({each: _excluded(each, exclude) for each in made.changes})
     _leave_out_the_unfit(made, checkout)
     if not raw:
-        made.forms = conversions.forms(before, now, made.changes, checkout)
+        made.forms = conversions.forms(merged, now, made.changes, checkout)
         unfit = {path: f"{reason} --raw takes it." for path, reason in made.forms.unfit.items()}
         made.leave_out({each: unfit.get(each.path) for each in made.changes})
     _leave_out_the_blocked(made, changes, checkout)
@@ -88,7 +91,7 @@ def _pass_over_ignored(made: Selection, sides: Sequence[Repositories], checkout:
         asked = {each.path + ("/" if each.type.startswith("directory") else ""): each for each in own}
         ignored.update(asked[path] for path in ignoring.covered(side, checkout, list(asked)))
     tracked, unreadable = ignoring.tracked(sides, checkout, {each.path for each in ignored})
-    ignored = {each for each in ignored if each.path not in tracked}
+    ignored = {each for each in ignored if each.path not in tracked and each.path not in made.before.tops}
     made.changes = [each for each in made.changes if each not in ignored]
     if ignored:
         first = min(each.path for each in ignored)
@@ -123,7 +126,8 @@ def _unfit(change: Change, made: Selection, checkout: Checkout) -> str | None:
         return f"a patch cannot {'remove' if change.change == 'removed' else 'hold'} {kind}."
     if not checkout.fits(change.path):
         return "its path is too long for git."
-    tops = {"removed": [made.before], "added": [made.now]}.get(change.change, [made.before, made.now])
+    before = made.before.top_for(change.path)
+    tops = {"removed": [before], "added": [made.now]}.get(change.change, [before, made.now])
     is_large = any(_status(top, change.path).st_size > LARGEST_FILE for top in tops)
     return f"it is over {LARGEST_FILE >> 20}M, too large for a patch." if is_large else None
 
@@ -170,19 +174,19 @@ def _leave_out_those_behind_a_loop(made: Selection) -> None:
     """git looks for each new file before it removes the link that is in the way, and a loop stops it."""
     above = {each: git_state.directories_above([each.path]) for each in made.changes if each.change == "added"}
     links = {each.path for each in made.changes if (each.change, each.type) == ("removed", "link")}
-    loops = {path for path in links & set().union(*above.values()) if _is_loop(made.before, path)}
+    loops = {path for path in links & set().union(*above.values()) if _is_loop(made.before.top_for, path)}
     reason = "its directory replaces a link that leads to itself. Delete yours, and copy the files."
     made.leave_out({each: reason for each, directories in above.items() if directories & loops})
 
 
-def _is_loop(top: Path, path: str) -> bool:
+def _is_loop(top_for: Tree, path: str) -> bool:
     """Worked out from the links' text, so that the host follows none."""
     for _step in range(_LINKS_FOLLOWED):
         if path.startswith("/") or ".." in path.split("/"):
             return False
         for link in sorted(git_state.directories_above([f"{path}/"]) - {"", "."}):
             with contextlib.suppress(trees.Moving):
-                target = posixpath.join(posixpath.dirname(link), trees.read_link(top, link))
+                target = posixpath.join(posixpath.dirname(link), trees.read_link(top_for(link), link))
                 path = posixpath.normpath(target + path.removeprefix(link))
                 break
         else:
@@ -194,7 +198,7 @@ def _account_for_modes(made: Selection) -> None:
     """Of a file's mode, a patch holds only whether its owner may run it."""
     reset = []
     for path in (each.path for each in made.changes if (each.change, each.type) == ("modified", "file")):
-        old, new = (_status(top, path).st_mode & 0o777 for top in (made.before, made.now))
+        old, new = (_status(top, path).st_mode & 0o777 for top in (made.before.top_for(path), made.now))
         # Any program that writes a file anew leaves one of git's modes, so that is nobody's work.
         if (old ^ new) & (0o666 if (old ^ new) & 0o100 else 0o777):
             if new in _GITS_MODES:
@@ -221,6 +225,6 @@ def _account_for_repositories(
     old, new = sides
     nested = {top for top in owners.values() if top}
     nested -= {top[:-1] for top in ignoring.covered(new, checkout, [f"{top}/" for top in nested])}
-    made.left_out.update(commits.left_out(old, new, {"", *nested}, list(owners)))
-    for top in sorted(top for top in nested if new.at(top) and not old.at(top)):
+    made.left_out.update(commits.left_out(old, new, {"", *nested}, list(owners), made.before))
+    for top in sorted(top for top in nested - made.before.pointers.keys() if new.at(top) and not old.at(top)):
         made.notes.append(f"{top!a} is a new repository. The patch has its files, without their history.")
