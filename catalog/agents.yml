@@ -4,7 +4,24 @@
 claude-code:
   vendor: anthropic
   min_context: 32000
+  # Earlier ones are plain JavaScript, and have no native program.
+  min_version: 2.1.113
   checks: {claude: [--version]}
+  wiring_env:
+    - ANTHROPIC_*
+    - CLAUDE_CONFIG_DIR
+    - CLAUDE_CODE_USE_ANTHROPIC_*
+    - CLAUDE_CODE_USE_BEDROCK
+    - CLAUDE_CODE_USE_FOUNDRY
+    - CLAUDE_CODE_USE_GATEWAY*
+    - CLAUDE_CODE_USE_MANTLE
+    - CLAUDE_CODE_USE_VERTEX
+    - CLAUDE_CODE_HTTP*_PROXY
+    - CLAUDE_CODE_SUBAGENT_MODEL
+    - CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC
+    - DISABLE_AUTOUPDATER
+  wiring_settings:
+    .claude/settings.json: [apiKeyHelper, forceLogin*, modelOverrides, availableModels]
   env:
     ANTHROPIC_BASE_URL: $model_url
     ANTHROPIC_AUTH_TOKEN: $placeholder
@@ -23,6 +40,7 @@ claude-code:
       skipDangerousModePermissionPrompt: true
       skipWebFetchPreflight: true
       sandbox: {enabled: false}
+      env: {CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"}
   home_files:
     .claude.json:
       hasCompletedOnboarding: true
@@ -59,6 +77,9 @@ gemini-cli:
     gemini-2.5-flash: [flash]
     gemini-2.5-flash-lite: [flash-lite, flash]
   checks: {gemini: [--version]}
+  wiring_env: [GEMINI_API_KEY, GEMINI_MODEL, GEMINI_SANDBOX, GEMINI_CLI_HOME, GOOGLE_GEMINI_BASE_URL, GOOGLE_GENAI_USE_*]
+  wiring_settings:
+    .gemini/settings.json: [security.auth.enforcedType, security.disableYoloMode]
   env:
     GOOGLE_GEMINI_BASE_URL: $model_url
     GEMINI_API_KEY: $placeholder
@@ -98,10 +119,22 @@ codex:
 
       [notice]
       hide_full_access_warning = true
+  files:
+    codex.sh: |
+      # Its arguments are a program that starts Codex, in two words, and then Codex's own.
+      program=$1 script=$2 for_commands=$NO_PROXY
+      shift 2
+      # No setting keeps Codex from fetching its announcements. Without the proxy, that request goes nowhere.
+      export NO_PROXY="$NO_PROXY,raw.githubusercontent.com"
+      exec "$program" "$script" --config=shell_environment_policy.set.NO_PROXY="\"$for_commands\"" \
+        --config=features.plugins=false --config=analytics.enabled=false --config=check_for_update_on_startup=false \
+        --config=notice.hide_full_access_warning=true --config='projects={"$workspace"={trust_level="trusted"}}' "$@"
   linux: &codex
     npm: codex
     commands:
       codex:
+        - /bin/sh
+        - $config/codex.sh
         - $node/node
         - $npm/.bin/codex
         - --config=model="$model"
@@ -115,6 +148,9 @@ codex:
     packages: [codex]
     commands:
       codex:
+        - /bin/sh
+        - $config/codex.sh
+        - /usr/bin/env
         - /usr/local/bin/codex
         - --config=model="$model"
         - --config=model_context_window=$model_context
@@ -124,6 +160,52 @@ codex:
         - --config=sandbox_mode="danger-full-access"
         - --config=web_search="$web_search"
   macos: *codex
+
+opencode:
+  min_context: 32000
+  checks: {opencode: [--version]}
+  # It would download its own.
+  packages: [ripgrep]
+  wiring_settings:
+    .config/opencode/opencode.json: &agents_models [agent.*.model, mode.*.model]
+    .config/opencode/opencode.jsonc: *agents_models
+  env:
+    OPENCODE_DISABLE_AUTOUPDATE: "1"
+    OPENCODE_DISABLE_MODELS_FETCH: "1"
+    OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+  files:
+    # Settings in this variable outrank the user's and the project's.
+    opencode.sh: |
+      OPENCODE_CONFIG_CONTENT=$(cat '$config/opencode.json') exec "$@"
+    opencode.json:
+      model: gate/$model
+      small_model: gate/$haiku
+      enabled_providers: [gate]
+      disabled_providers: []
+      share: disabled
+      provider:
+        gate:
+          npm: "@ai-sdk/anthropic"
+          options: {baseURL: $model_url/v1, apiKey: $placeholder}
+          models:
+            $each_model:
+              attachment: true
+              modalities: {input: [text, image], output: [text]}
+              limit: {context: $model_context, output: $model_output}
+      permission: {"*": allow}
+  home_files:
+    # At each start it would ask npm for the package that plugins are written with.
+    .config/opencode/.npmrc: |
+      offline=true
+  # FreeBSD's package is another major release, so a jail runs the Linux build.
+  linux:
+    npm: opencode
+    commands:
+      opencode: [/bin/sh, $config/opencode.sh, $npm/opencode-linux-$arch/bin/opencode]
+  macos:
+    npm: opencode
+    commands:
+      opencode: [/bin/sh, $config/opencode.sh, $npm/opencode-darwin-$arch/bin/opencode]
 
 deno:
   toolchains: [deno]

@@ -9,6 +9,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._base.errors import KeylessError
+from ..module_utils._model import login_home
 from ..module_utils._model.host import as_options
 from ..module_utils._proxy.layout import ENGINE_FILES, PLUGINS, SCRIPTS
 from ..plugin_utils._declaration import inventory
@@ -44,11 +46,16 @@ class ActionModule(ActionBase):
         return self._send(self._task.action, options, task_vars)
 
     def _for_sandboxes(self, task_vars: Any) -> dict[str, Any]:
-        declared, problems = inventory.for_task(task_vars, self._templar.template)
         part, state = self._task.args["part"], self._task.args["state"]
+        with_home = part in ("sandboxes", "jails") and state == "present"
+        declared, problems = inventory.for_task(task_vars, self._templar.template, with_home=with_home)
+        try:
+            host = login_home.filled_in(declared.host, lambda: self._remote_expand_user("~", sudoable=False))
+        except KeylessError as error:
+            host, problems = declared.host, problems or str(error)
         if problems and state != "absent":
             return {"changed": False, "failed": True, "msg": problems}
-        options = as_options(replace(declared.host, sandboxes=()) if problems else declared.host)
+        options = as_options(replace(host, sandboxes=()) if problems else host)
         if part == "gate" and state in ("present", "updated"):
             options["sources"] = {path.name: path.read_text("utf-8") for path in _JOURNAL.glob("*.py")}
         if part not in ("sandboxes", "jails"):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from . import read_commands, read_egress, read_files, read_network, read_settings, values
+from . import read_commands, read_egress, read_files, read_home, read_network, read_settings, values
 from .reader import Field
 from .sandbox import STATES, Author, Confinement, Limits, Sandbox
 
@@ -86,6 +86,12 @@ def _allows_fewer_sockets(before: str, now: str) -> bool:
     return _SOCKETS.index(now) < _SOCKETS.index(before)
 
 
+def release(value: object) -> str:
+    # YAML reads 2.1 as a number.
+    read = values.matching(r"v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?", "one exact release, such as 2.1.357")
+    return read(str(value) if isinstance(value, float) else value).removeprefix("v")
+
+
 def _read_limits(field: Field) -> Limits:
     parts = field.mapping(("memory", "processes", "open_files", "disk"))
     return Limits(
@@ -101,6 +107,8 @@ TABLE = (
     Row("state", one(values.one_of(STATES)), narrows=lambda before, now: before == "present" != now),
     Row("discard", one(values.boolean)),
     Row("agent", lambda field, choices: field.read(values.one_of(choices.agents))),
+    Row("agent_version", one(release), is_grant=True),
+    Row("home", whole(read_home.read_home), is_grant=True),
     Row("toolchains", lambda field, choices: tuple(field.each(values.one_of(choices.toolchains))), is_grant=True),
     Row("packages", several(read_settings.package_name), is_grant=True),
     Row(
@@ -166,6 +174,10 @@ def narrowed(before: Confinement, now: Confinement) -> list[str]:
 def merge_defaults(defaults: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
     """Mappings merge key by key, and anything else replaces the default."""
     merged = dict(defaults)
+    agents = (str(each.get("agent") or defaults.get("agent") or Sandbox.agent).lower() for each in (defaults, entry))
+    if len(set(agents)) > 1:
+        # It is a release of the other agent.
+        merged.pop("agent_version", None)
     for name, value in entry.items():
         row = FIELDS.get(name, Row(name))
         own, default = _spelled_out(row, value), _spelled_out(row, defaults.get(name))

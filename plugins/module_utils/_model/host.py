@@ -8,7 +8,7 @@ from .._base import records
 from .._base.errors import KeylessError
 from .egress import Destination
 from .fingerprints import RemoteKeys
-from .sandbox import Sandbox
+from .sandbox import Brought, Sandbox
 
 #: The files of each npm project, by its directory.
 Projects = Mapping[str, Mapping[str, str]]
@@ -92,10 +92,30 @@ class Host:
 
 def received(options: dict[str, Any]) -> Host:
     host, secrets = records.from_json(Host, options["declaration"]), options["secrets"]
-    return replace(host, sandboxes=tuple(replace(one, secrets=secrets.get(one.name, {})) for one in host.sandboxes))
+    contents = options["declaration"]["contents"]
+
+    def whole(one: Sandbox) -> Sandbox:
+        brought = {
+            path: Brought(contents[int(number)], is_program) for path, (number, is_program) in one.brought.items()
+        }
+        return replace(one, secrets=secrets.get(one.name, {}), brought=brought)
+
+    return replace(host, sandboxes=tuple(map(whole, host.sandboxes)))
 
 
 def as_options(host: Host) -> dict[str, Any]:
-    """Secrets travel apart, so that Ansible can keep them out of its output."""
-    public = replace(host, sandboxes=tuple(replace(one, secrets={}) for one in host.sandboxes))
-    return {"declaration": records.to_json(public), "secrets": {one.name: one.secrets for one in host.sandboxes}}
+    """Secrets travel apart, so that Ansible can keep them out of its output. A file travels once for all sandboxes."""
+    numbers: dict[str, int] = {}
+
+    def public(one: Sandbox) -> Sandbox:
+        brought = {
+            path: each._replace(base64=str(numbers.setdefault(each.base64, len(numbers))))
+            for path, each in one.brought.items()
+        }
+        return replace(one, secrets={}, brought=brought)
+
+    declaration = records.to_json(replace(host, sandboxes=tuple(map(public, host.sandboxes))))
+    return {
+        "declaration": {**declaration, "contents": list(numbers)},
+        "secrets": {one.name: one.secrets for one in host.sandboxes},
+    }

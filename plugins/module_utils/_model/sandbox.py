@@ -65,6 +65,20 @@ class Network(NamedTuple):
     bridge: str = ""
 
 
+class HomeEntry(NamedTuple):
+    #: On the controller.
+    src: str
+    #: Below the sandbox's home. Without it, where `src` lies below the operator's.
+    dest: Optional[str] = None
+
+
+class Brought(NamedTuple):
+    """One file that `home` stands for."""
+
+    base64: str
+    is_program: bool
+
+
 @dataclass(frozen=True)
 class Component:
     """An agent or a toolchain, as the catalog has it for one system."""
@@ -81,6 +95,15 @@ class Component:
     home_files: Mapping[str, Any]
     #: Where its Node is, if that is not the usual one.
     node: Optional[str] = None
+    #: The npm project that agent_version puts in the place of the catalog's.
+    release: Optional[str] = None
+    #: In a jail, whether its Linux build is the only one that will do.
+    needs_linux: bool = False
+    #: Patterns for the variables, and for the keys of each JSON file, that `home` must not change.
+    wiring_env: tuple[str, ...] = ()
+    wiring_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: Packages from conda-forge, each as name==version.
+    conda: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -134,6 +157,10 @@ class Sandbox(Access, Confinement):
 
     discard: bool = False
     agent: str = "claude-code"
+    agent_version: Optional[str] = None
+    home: tuple[HomeEntry, ...] = ()
+    #: The files that `home` stands for, by their paths below the sandbox's home.
+    brought: Mapping[str, Brought] = field(default_factory=dict, repr=False)
     toolchains: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     rpm: Optional[int] = None

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .._base.files import Entry
 from .._model.sandbox import SSH_KEY_SECRET, Sandbox
+from .._systems.runtimes import conda_directory
 from . import git_setup, tool_setup
 from .places import Places
 
@@ -36,28 +37,45 @@ def prepare(sandbox: Sandbox, places: Places) -> Setup:
         "ssh_config": git_setup.ssh_config(SSH_KEY_SECRET in sandbox.secrets, places),
         "bin/ssh": _wrapper(["/usr/bin/ssh", "-F", f"{places.config}/ssh_config"]),
     }
+    env.update(tool_setup.way_out(sandbox, places))
+    files.update(tool_setup.files(sandbox, places))
     home_files = {".m2/settings.xml": tool_setup.maven_settings(places)}
     for component in sandbox.components:
         # A jail can have both FreeBSD's Node and Linux's.
         words = {**_placeholders(sandbox, places), "node": component.node or places.node}
         if component.npm:
             words["npm"] = f"{places.tools}/{component.npm}/node_modules"
+        if component.conda:
+            words["conda"] = f"{places.tools}/{conda_directory(component.title)}"
         env.update(_fill(component.env, words))
         files.update({f"bin/{name}": _wrapper(argv) for name, argv in _fill(component.commands, words).items()})
-        files.update(_as_text(_fill(component.files, words)))
+        files.update(_as_text(_fill(_for_each_model(component.files, _told_models(sandbox)), words)))
         home_files.update(_as_text(_fill(component.home_files, words)))
-    return Setup({**env, **sandbox.env}, files, home_files)
+    return Setup(tool_setup.with_declared(env, sandbox.env), files, home_files)
 
 
 def settings_files(top: Path, files: Mapping[str, str]) -> list[Entry]:
-    return [Entry(top / name, text, 0o755 if name.startswith("bin/") else 0o644) for name, text in files.items()]
+    return [
+        Entry(top / name, text, 0o755 if name.startswith("bin/") else 0o644, secret=name in tool_setup.BULKY)
+        for name, text in files.items()
+    ]
+
+
+def _told_models(sandbox: Sandbox) -> list[str]:
+    """An agent chooses its tools, prompt and context window by a model's name, so it is told the provider's."""
+    return [sandbox.own_names.get(name, name) for name in sandbox.models or ("no-model-declared",)]
+
+
+def _for_each_model(value: Any, models: Sequence[str]) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    keys = ((name, key) for key in value for name in (models if key == "$each_model" else [key]))
+    return {name: _for_each_model(value[key], models) for name, key in keys}
 
 
 def _model_placeholders(sandbox: Sandbox) -> dict[str, str]:
-    """An agent chooses its tools, prompt and context window by a model's name, so it is told the provider's."""
-    listed = sandbox.models or ("no-model-declared",)
-    told = [sandbox.own_names.get(name, name) for name in listed]
-    candidates = [*zip(listed, told), *zip(told, told)]
+    told = _told_models(sandbox)
+    candidates = [*zip(sandbox.models, told), *zip(told, told)]
     return {
         "model": told[0],
         **{

@@ -14,7 +14,7 @@ from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._model import values
-from ...module_utils._model.fields import Choices
+from ...module_utils._model.fields import Choices, release
 from ...module_utils._model.read_settings import MODEL_NAME, package_name, variable_name
 from ...module_utils._model.reader import Field
 from ...module_utils._model.sandbox import Component, Sandbox
@@ -23,10 +23,13 @@ from ...module_utils._proxy.config import LITELLM_PROVIDERS
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")
 _PARTS = ("packages", "npm", "commands", "env", "files", "home_files", "checks")
+_WIRING = ("wiring_env", "wiring_settings")
 _HABITS = ("vendor", "min_context", "fixed_models")
+_OF_AGENTS = ("toolchains", "min_version")
 
 _PINNED = r"(@[\w.-]+/)?\w[\w.-]*@[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*"
 _file_name = values.matching(r"(?!(.*/)?\.\.?(/|$))[\w.-]+(/[\w.-]+)*", "a relative file name, such as .config/x.json")
+_conda_package = values.matching(r"\w[\w.-]*==[0-9][\w.]*", "a pinned conda-forge package, such as zig==0.15.2")
 _model_name = values.matching(MODEL_NAME, "a model's name")
 _simple_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")
 
@@ -51,6 +54,8 @@ class Entry:
     by_platform: Mapping[str, Component]
     toolchains: Sequence[str]
     habits: Habits = _NO_HABITS
+    #: The oldest release that its commands can start.
+    min_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +96,10 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
     }
     agents = {
         name: Entry(
-            _read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, *_HABITS, "toolchains"))),
+            _read_component(f"agent {name}", field.mapping((*_PARTS, *PLATFORMS, *_HABITS, *_WIRING, *_OF_AGENTS))),
             field["toolchains"].each(values.one_of(toolchains)),
             _read_habits(field),
+            field["min_version"].read(release),
         )
         for name, field in entries("agents").items()
     }
@@ -110,14 +116,24 @@ def _read_habits(field: Field) -> Habits:
 
 
 def _read_component(title: str, field: Field) -> dict[str, Component]:
-    common = _read_parts(field)
+    common, settings = _read_parts(field), field["wiring_settings"]
+    wiring: dict[str, Any] = {
+        "wiring_env": tuple(field["wiring_env"].each(values.line)),
+        "wiring_settings": {
+            settings.holding(name).read(_file_name, ""): tuple(settings[name].each(values.line))
+            for name in settings.names()
+        },
+    }
 
     def on(platform: str) -> Component:
-        own = _read_parts(field[platform].mapping(_PARTS))
+        # conda-forge builds nothing for FreeBSD.
+        own = _read_parts(field[platform].mapping(_PARTS if platform == "freebsd" else (*_PARTS, "conda")))
         tables: dict[str, Any] = {
             part: {**common[part], **own[part]} for part in ("commands", "checks", "env", "files", "home_files")
         }
-        return Component(title, own["npm"] or common["npm"], (*common["packages"], *own["packages"]), **tables)
+        tables["conda"] = () if platform == "freebsd" else tuple(field[platform]["conda"].each(_conda_package))
+        packages = (*common["packages"], *own["packages"])
+        return Component(title, own["npm"] or common["npm"], packages, **tables, **wiring)
 
     return {platform: on(platform) for platform in PLATFORMS}
 

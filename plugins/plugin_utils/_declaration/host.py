@@ -15,7 +15,7 @@ from ...module_utils._model.host import GateSettings, Host
 from ...module_utils._model.reader import Field
 from ...module_utils._model.rules import PORT_SPAN, Reserved
 from ...module_utils._model.sandbox import Sandbox
-from . import environment, jail_host, macos
+from . import environment, home, jail_host, macos, releases
 from .agent_models import with_models
 from .catalog import read_catalog
 from .claude_code import read_claude_code
@@ -45,8 +45,10 @@ def read_host(
     backends: tuple[str, ...],
     proxy_hosts: Sequence[str],
     variables_of: Callable[[str], Mapping[str, Any]],
+    *,
+    with_home: bool = True,
 ) -> Declared:
-    """`backends` are those that the host may turn out to have."""
+    """`backends` are those that the host may turn out to have. Only `with_home` reads the files that `home` lists."""
     variables = variables_of(name)
     problems: list[str] = []
     settings, platform = Field(variables, "", problems), _PLATFORMS.get(backends, "linux")
@@ -82,7 +84,14 @@ def read_host(
             f"{running} are present, and a workstation's gate serves {MAX_ON_A_WORKSTATION}. Stop or move some."
         )
     claude_code = read_claude_code(settings["workstation_sandbox_claude_code"], sandboxes, platform == "macos")
+    for field, sandbox in kept:
+        releases.check(field, sandbox, catalog, platform, bool(host.jails and host.jails.linux_runtime))
     host = with_software(host, settings, catalog, platform)
+    if with_home:
+        reader = home.Reader(host.kept, _provider_keys(proxy))
+        fields = {sandbox.name: field["home"] for field, sandbox in kept}
+        filled = (one if one.state == "absent" else reader.with_files(fields[one.name], one) for one in host.sandboxes)
+        host = replace(host, sandboxes=tuple(filled))
     return Declared(host, list(dict.fromkeys(problems)), proxy, claude_code)
 
 
@@ -157,12 +166,16 @@ def _check_models(field: Field, sandbox: Sandbox, proxy: Proxy | None) -> None:
                 f"{name!r} has no price, so no budget can limit it. "
                 "Give the model a price or free: true, or write budget: unlimited."
             )
-    # Short ones are stand-ins, such as "none" for a local server.
-    provider_keys = [model.api_key for model in proxy.models if len(model.api_key) >= 16]
+    provider_keys = _provider_keys(proxy)
     for part, variables in (("env", sandbox.env), ("secrets", sandbox.secrets)):
         for name, value in variables.items():
             if any(key in value for key in provider_keys):
                 field[part][name].complain("it holds one of the proxy's provider keys. Remove it.")
+
+
+def _provider_keys(proxy: Proxy | None) -> list[str]:
+    # Short ones are stand-ins, such as "none" for a local server.
+    return [model.api_key for model in (proxy and proxy.models) or () if len(model.api_key) >= 16]
 
 
 def _check_egress(field: Field, sandbox: Sandbox, reserved: Reserved) -> None:

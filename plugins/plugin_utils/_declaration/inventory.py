@@ -50,13 +50,15 @@ def inventory_problems(
     return found
 
 
-def for_task(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> tuple[Declared, str]:
+def for_task(
+    variables: Mapping[str, Any], template: Callable[[Any], Any], *, with_home: bool = False
+) -> tuple[Declared, str]:
     """The declaration of a task's host, and the report of its problems."""
     me, groups = variables["inventory_hostname"], variables["groups"]
     # The present host has the play's and the roles' variables too, which `hostvars` lacks.
     variables_of = HostVariables(variables["hostvars"], template, {me: variables})
     backends = ("jail",) if me in groups.get("jail_hosts", []) else workstation_backends(variables_of(me))
-    declared = read_host(me, backends, groups.get("proxy_hosts", []), variables_of)
+    declared = read_host(me, backends, groups.get("proxy_hosts", []), variables_of, with_home=with_home)
     return declared, report({me: declared.problems, **variables_of.unreadable()})
 
 

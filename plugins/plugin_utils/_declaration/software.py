@@ -9,13 +9,14 @@ from ...module_utils._model import values
 from ...module_utils._model.host import Host
 from ...module_utils._model.reader import Field
 from ...module_utils._model.sandbox import Component, Sandbox
+from . import releases
 from .catalog import Catalog, npm_projects
 
 _PACKAGES = {
     # srt's own needs, and what every agent expects to find. tmux is for `keyless attach`.
     "linux": (
         *("bubblewrap", "socat", "ripgrep", "util-linux", "iproute2"),
-        *("git", "openssh-client", "curl", "bash", "tmux"),
+        *("git", "git-lfs", "openssh-client", "rsync", "curl", "bash", "tmux"),
     ),
     # git over SSH reaches the gate through socat. The rest comes with macOS and its developer tools.
     "macos": ("socat", "tmux"),
@@ -30,7 +31,7 @@ def with_software(host: Host, settings: Field, catalog: Catalog, platform: str) 
     deno = ["deno"] * bool(pyodide or "deno" in engines)
     host = replace(host, sandboxes=tuple(_equipped(each, host, catalog, platform) for each in host.sandboxes))
     components = [part for each in host.kept for part in (*each.components, *each.linux_builds)]
-    projects = npm_projects(each.npm for each in components)
+    projects = npm_projects(each.release or each.npm for each in components)
     if host.jails:
         # npm has no Deno for FreeBSD, so there it is the system's package.
         jails, packages = replace(host.jails, image_projects=projects), (*deno, *["npm"] * len(pyodide))
@@ -46,9 +47,14 @@ def _packages(sandbox: Sandbox) -> list[str]:
 
 
 def _equipped(sandbox: Sandbox, host: Host, catalog: Catalog, platform: str) -> Sandbox:
-    components = catalog.components(sandbox, platform)
+    def on(system: str) -> tuple[Component, ...]:
+        *toolchains, agent = catalog.components(sandbox, system)
+        agent = replace(agent, needs_linux=system == "freebsd" and releases.needs_linux(sandbox, catalog))
+        return (*toolchains, releases.with_release(agent, sandbox.agent_version, bool(host.jails)))
+
+    components = on(platform)
     allows_linux = host.jails and host.jails.linux_runtime and sandbox.builds != "native"
-    pairs = zip(catalog.components(sandbox, "linux") if allows_linux else (), components)
+    pairs = zip(on("linux") if allows_linux else (), components)
     return replace(
         sandbox, components=components, linux_builds=tuple(one for one, own in pairs if _is_pinned(one, own))
     )
@@ -57,4 +63,4 @@ def _equipped(sandbox: Sandbox, host: Host, catalog: Catalog, platform: str) -> 
 def _is_pinned(linux: Component, native: Component) -> bool:
     """Whether it comes from Node and npm. A Linux distribution's own packages cannot be had in a jail."""
     uses_node = any("$node" in word or "$npm" in word for argv in linux.commands.values() for word in argv if word)
-    return uses_node and set(linux.packages) <= set(native.packages)
+    return uses_node and not linux.conda and set(linux.packages) <= set(native.packages)

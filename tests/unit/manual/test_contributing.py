@@ -59,7 +59,8 @@ verb.handler(options)
 
 
 def test_the_agent(after):
-    script = after(AGENT, 'print(*set_up(agent="ask", models="mistral").files.values())')
+    program = 'files = set_up(agent="ask", models="mistral").files; print(files["bin/ask"], files["ask.sh"])'
+    script = after(AGENT, program)
     assert "exec /bin/sh /run/keyless/config/ask.sh" in script
     assert '{model: "mistral"' in script
     assert "http://127.0.0.1:1080/v1/chat/completions" in script

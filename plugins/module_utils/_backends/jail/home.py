@@ -12,6 +12,7 @@ from ..._base import trees
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._sandbox.launch import Launch
+from ..._sandbox.own_files import OwnFiles
 from ..._sandbox.work import Work
 from ..._systems.bastille import host, inside, jails, kernel, lifecycle, mounts
 from ..._systems.bastille.config import Config
@@ -50,6 +51,7 @@ def make_account(name: str, owner: tuple[int, int]) -> None:
 def seed(launch: Launch, config: Config, seeds: Mapping[str, str]) -> None:
     """A file that the agent has changed stays."""
     work = work_of(launch.name, config)
+    OwnFiles(work).deliver(launch.owner)
     put_in_home(launch.name, launch.owner, {**work.missing_seeds(seeds), **work.stale_seeds(seeds)})
 
 

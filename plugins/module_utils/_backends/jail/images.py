@@ -64,7 +64,8 @@ def of(sandbox: Sandbox, release: str, settings: JailSettings) -> Image:
     """Only the image's build learns what the repository has. So a component with two builds becomes a choice."""
 
     def needs(component: Component) -> Build:
-        npm = {component.npm: dict(settings.image_projects[component.npm])} if component.npm else {}
+        projects = settings.image_projects
+        npm = {component.npm: dict(projects[component.release or component.npm])} if component.npm else {}
         return Build([*component.packages, *(["node", "npm"] if npm else [])], npm)
 
     packages, choices = {*settings.packages, *sandbox.packages}, {}
@@ -73,7 +74,8 @@ def of(sandbox: Sandbox, release: str, settings: JailSettings) -> Image:
     for component in sandbox.components:
         if linux := linux_builds.get(component.title):
             packages.update(linux.packages)
-            choices[component.title] = Choice(None if sandbox.builds == "linux" else needs(component), needs(linux).npm)
+            native = None if sandbox.builds == "linux" or component.needs_linux else needs(component)
+            choices[component.title] = Choice(native, needs(linux).npm)
         else:
             packages.update(needs(component).packages)
             npm.update(needs(component).npm)

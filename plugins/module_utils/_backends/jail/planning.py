@@ -52,7 +52,8 @@ def wanted(
             f"sandbox {name!r}, ports: in a loopback jail, pf cannot tell the agent's servers from those of "
             "the owner whose uid it takes. Use network: routed, or a clone workspace."
         )
-    setup = agent_setup.prepare(linux.as_installed(sandbox, linux_builds), store.places(plan.gate, plan.gate_ports))
+    places = store.places(plan.gate, plan.gate_ports)._replace(address=link.address)
+    setup = agent_setup.prepare(linux.as_installed(sandbox, linux_builds), places)
     entries = [
         directory(store.CONFIG, 0o700),
         *agent_setup.settings_files(own_files, setup.files),
