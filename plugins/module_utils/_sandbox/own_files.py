@@ -65,6 +65,9 @@ class OwnFiles:
         self._record_file, self._contents_file = (home.record.with_name(f"home{part}.json") for part in ("", "-files"))
         self._record = FORMAT.load(self._record_file) or Record()
 
+    def knows(self, path: str) -> bool:
+        return path in self._record.known
+
     def made_directory(self, path: str) -> bool:
         return any(each.startswith(f"{path}/") for each in self._record.known)
 
@@ -74,6 +77,9 @@ class OwnFiles:
     def holds(self, path: str) -> bool:
         """Whether the file is as the operator gave it, now or earlier."""
         return path in self._record.known and self._mark_at(path) in self._record.known[path]
+
+    def is_replaceable(self, path: str) -> bool:
+        return self.holds(path) or self._home.holds_seed(path)
 
     def are_current(self, wanted: "Mapping[str, OwnFile]") -> bool:
         return self._next(wanted) == self._record and not (self._record.due or self._to_remove() or self._to_write())
@@ -85,10 +91,10 @@ class OwnFiles:
             if wanted[path].note:
                 yield f"{path}: {wanted[path].note}."
             obstacle = self._obstacle(path)
-            if obstacle and self._mark_at(obstacle) != record.wanted[path] and not self._is_replaceable(obstacle):
+            if obstacle and self._mark_at(obstacle) != record.wanted[path] and not self.is_replaceable(obstacle):
                 yield f"{obstacle} is not as you gave it. It is kept as {obstacle}{_ASIDE}, and yours arrives."
         for path in self._record.wanted.keys() - wanted.keys():
-            if self._obstacle(path) == path and not self._is_replaceable(path):
+            if self._obstacle(path) == path and not self.is_replaceable(path):
                 yield f"{path} is no longer listed, and stays because the agent has changed it."
 
     def declare(self, wanted: "Mapping[str, OwnFile]") -> None:
@@ -134,10 +140,7 @@ class OwnFiles:
     def _to_write(self) -> list[str]:
         differing = (path for path, mark in self._record.wanted.items() if self._mark_at(path) != mark)
         due = set(self._record.due)
-        return [path for path in differing if path in due or not self._obstacle(path) or self._is_replaceable(path)]
-
-    def _is_replaceable(self, path: str) -> bool:
-        return self.holds(path) or self._home.holds_seed(path)
+        return [path for path in differing if path in due or not self._obstacle(path) or self.is_replaceable(path)]
 
     def _whole(self, path: str) -> str:
         return f"{self._home.home_below}/{path}"
