@@ -51,7 +51,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._backends.choice import for_this_host
 from ..module_utils._base.module import execute
 from ..module_utils._gate import brake
-from ..module_utils._sandbox import resets
+from ..module_utils._sandbox import going_back, resets
 from ..module_utils._sandbox.backend import Backend
 from ..module_utils._sandbox.review import history
 
@@ -83,7 +83,7 @@ def reset(module: AnsibleModule) -> dict[str, Any]:
     losses = {name: history.losses(backend, name, module.params["snapshot"], refresh) for name in names}
     due = [name for name, lost in losses.items() if refresh or lost.changes or lost.newer_snapshots or lost.is_partial]
     for name in () if module.check_mode else due:
-        backend.reset(name, losses[name].snapshot, refresh, module.warn)
+        going_back.reset(backend, name, losses[name].snapshot, refresh, module.warn)
     lines = [summary(name, lost) for name, lost in losses.items()]
     return {
         "changed": bool(due or interrupted),

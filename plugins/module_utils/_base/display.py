@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 
@@ -13,6 +14,11 @@ def printable(text: str, keep: str = "") -> str:
         else "".join(f"\\x{byte:02x}" for byte in character.encode("utf-8", "surrogateescape"))
         for character in text
     )
+
+
+def as_plain_text(output: bytes | bytearray) -> str:
+    """A program's output without its colours. It still needs `printable`."""
+    return re.sub(r"\x1b\[[0-9;]*[mKG]|\r(?=\n)", "", output.decode("utf-8", "replace"))
 
 
 def size(amount: float) -> str:

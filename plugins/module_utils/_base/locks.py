@@ -37,6 +37,10 @@ def sandbox_lock(name: str, *, wait: bool = True) -> AbstractContextManager[None
     return _once(roots.RUN / "locks" / name, wait=wait)
 
 
+def holds_sandbox_lock(name: str) -> bool:
+    return roots.RUN / "locks" / name in _held
+
+
 class SandboxLocks:
     """The locks of many sandboxes, which can be let go one by one."""
 

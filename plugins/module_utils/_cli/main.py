@@ -12,7 +12,7 @@ from .._base.errors import KeylessError
 # As with env and docker, so that it differs from the usual statuses of the command that is run.
 OWN_FAILURE = 125
 # `run`, `shell`, `snapshot` and `reset` see to that themselves. The other verbs only report, or must not wait.
-_NEED_WHOLE_FILES = ("attach", "diff", "export", "start", "verify")
+_NEED_WHOLE_FILES = ("attach", "diff", "export", "start", "up", "verify")
 
 
 def main(words: Sequence[str]) -> int:
@@ -40,6 +40,8 @@ def _dispatch(words: list[str]) -> int:
 
         # Nothing is left to flush or close, and Python's own shutdown is slow.
         os._exit(run_in(words[1], words[3:] if words[2] == "--" else words[2:]))
+    if words[:1] == ["--hold"] and len(words) > 1:
+        return _hold(words[1], while_attached=words[2:] == ["--while-attached"])
     from . import completion, grammar
 
     if words[:1] == ["--complete"]:
@@ -53,6 +55,14 @@ def _dispatch(words: list[str]) -> int:
     if words[0] in _NEED_WHOLE_FILES:
         _finish_resets(options.name)
     return verb.handler(options)
+
+
+def _hold(name: str, while_attached: bool) -> int:
+    from .._backends.choice import for_this_host
+    from .._model.read_settings import sandbox_name
+    from .._sandbox.live import holder
+
+    return holder.hold(for_this_host(), sandbox_name(name), while_attached)
 
 
 def _finish_resets(name: str | None) -> None:

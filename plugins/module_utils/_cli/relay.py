@@ -10,13 +10,18 @@ import select
 import signal
 import termios
 import threading
+import time
 import tty
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from .._base.errors import KeylessError
 
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _OUTPUT_FLAGS, _LOCAL_FLAGS = 1, 3
+# Also as kitty's and xterm's protocols spell it, which agents turn on.
+_CONTROL_Z = (b"\x1a", b"\x1b[122;5", b"\x1b[27;5;122~")
+_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_STOP = 0.2, 5
 
 
 class Relay:
@@ -29,6 +34,8 @@ class Relay:
         self._master = self._slave = -1
         self._outputs: list[tuple[int, int]] = []
         self._lost: OSError | None = None
+        self._modes: list[Any] = termios.tcgetattr(0) if self._interactive else []
+        self._may_suspend_until = 0.0
         if self._terminals:
             self._open_terminal()
         stdin, self._input = (self._slave, self._master) if self._in_foreground else os.pipe()
@@ -70,19 +77,42 @@ class Relay:
                 signal.signal(number, lambda received, _frame: send_signal(received))
         if self._terminals:
             signal.signal(signal.SIGWINCH, self._copy_size)
+            signal.signal(signal.SIGALRM, lambda *_signal: self._follow_a_stop(send_signal))
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LOOKS)
         outputs = [threading.Thread(target=self._deliver, args=ends, daemon=True) for ends in self._outputs]
-        with _raw_mode() if self._interactive else contextlib.nullcontext():
+        with _raw_mode(self._modes) if self._interactive else contextlib.nullcontext():
             for thread in (*outputs, threading.Thread(target=self._feed, daemon=True)):
                 thread.start()
             try:
                 yield
             finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 for number in _PASSED_ON:
                     signal.signal(number, signal.SIG_DFL)
                 for thread in outputs:
                     thread.join()
         if self._lost:
             raise KeylessError(f"The command's output could not all be written: {self._lost.strerror}.")
+
+    def _follow_a_stop(self, send_signal: Callable[[int], None]) -> None:
+        """If the command has stopped, stop too, until `fg`. Only after Ctrl-Z, or a sandbox could stop its launcher."""
+        with contextlib.suppress(OSError, termios.error):
+            # See _inside/terminal.py.
+            foreground = os.tcgetpgrp(self._master)
+            if foreground <= 0 or os.getsid(foreground) != foreground:
+                return
+            if self._interactive and time.monotonic() < self._may_suspend_until:
+                self._may_suspend_until = 0
+                termios.tcsetattr(0, termios.TCSADRAIN, self._modes)
+                # Where no shell stands by, as in a window of `attach`, the kernel drops this.
+                os.killpg(0, signal.SIGTSTP)
+                tty.setraw(0, termios.TCSANOW)
+                self._copy_size()
+            send_signal(signal.SIGCONT)
+
+    def _note_keys(self, typed: bytes) -> None:
+        if any(spelling in typed for spelling in _CONTROL_Z):
+            self._may_suspend_until = time.monotonic() + _SECONDS_TO_STOP
 
     def _deliver(self, source: int, target: int) -> None:
         error = _copy(source, target)
@@ -99,7 +129,7 @@ class Relay:
     def _feed(self) -> None:
         # A background job that reads its terminal is stopped.
         if self._in_foreground or 0 not in self._terminals:
-            _copy(0, self._input)
+            _copy(0, self._input, self._note_keys)
         with contextlib.suppress(OSError):
             if self._input == self._master:
                 os.write(self._master, b"\x04")
@@ -116,8 +146,7 @@ def _is_foreground(terminal: int) -> bool:
 
 
 @contextlib.contextmanager
-def _raw_mode() -> Iterator[None]:
-    modes = termios.tcgetattr(0)
+def _raw_mode(modes: list[Any]) -> Iterator[None]:
     tty.setraw(0, termios.TCSANOW)
     try:
         yield
@@ -126,10 +155,11 @@ def _raw_mode() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSADRAIN, modes)
 
 
-def _copy(source: int, target: int) -> OSError | None:
+def _copy(source: int, target: int, note: Callable[[bytes], object] = len) -> OSError | None:
     """Until either side ends or fails. The operator's descriptors may be non-blocking."""
     try:
         while select.select([source], [], []) and (data := os.read(source, 65536)):
+            note(data)
             while data:
                 select.select([], [target], [])
                 with contextlib.suppress(BlockingIOError):

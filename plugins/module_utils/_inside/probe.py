@@ -84,8 +84,28 @@ def read(path: str) -> dict[str, Any]:
     return {"identity": [status.st_dev, status.st_ino]}
 
 
-def unix_socket() -> None:
-    socket.socket(socket.AF_UNIX).close()
+def unix_socket(address: str = "") -> None:
+    """Connect to it, or to one that is made here. An address that begins with @ is an abstract one."""
+    with socket.socket(socket.AF_UNIX) as client:
+        if address:
+            client.connect("\0" + address[1:] if address.startswith("@") else address)
+            return
+        with tempfile.TemporaryDirectory() as place, socket.socket(socket.AF_UNIX) as server:
+            server.bind(f"{place}/own")
+            server.listen()
+            client.connect(f"{place}/own")
+
+
+def unix_datagram(path: str) -> None:
+    """By way of a pair, which a ban on making sockets may overlook."""
+    one, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+    with one, other:
+        one.sendto(b"probe", path)
+
+
+def user_namespace() -> None:
+    if subprocess.run(["/usr/bin/unshare", "--user", "/bin/true"], capture_output=True, check=False).returncode:
+        raise OSError(errno.EPERM, "It was refused.")
 
 
 def processes() -> dict[str, Any]:
@@ -194,7 +214,7 @@ def search(most_files: int, most_bytes: int, *tops: str) -> dict[str, Any]:
 _ACTIONS: dict[str, Callable[..., dict[str, Any] | None]] = {
     action.__name__: action
     for action in (
-        *(connect, connect_from, datagram, request, write, read, unix_socket),
+        *(connect, connect_from, datagram, request, write, read, unix_socket, unix_datagram, user_namespace),
         *(processes, privileges, mount, allocate, reserve, under_linux, limits, search),
     )
 }

@@ -6,6 +6,7 @@ of its own, so all that reaches tmux from a sandbox is output.
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shlex
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from typing import NoReturn
 from .._base import files, roots
 from .._base.commands import SYSTEM_PATH, find_program, run
 from .._base.errors import KeylessError
+from .live import marks
 
 _DIRECTORY = roots.RUN / "attach"
 _KEYLESS = str(roots.COMMAND)
@@ -79,9 +81,18 @@ def open_window(name: str, command: Sequence[str]) -> None:
             files.write(files.Entry(script, text, 0o600))
             window = ["-n", "run", f"exec /bin/sh {script}"]
         if not is_open(name):
-            run(_tmux(name, "new-session", "-d", "-s", name, *window), cwd="/")
+            _start_server(name, window)
         elif command:
             run(_tmux(name, "new-window", *window), cwd="/")
+
+
+def _start_server(name: str, window: Sequence[str]) -> None:
+    """It inherits a lock, and the sandbox stays alive while that is held. So the windows share one."""
+    marks.make_places(name)
+    marks.lift_down(name)
+    with marks.place(name, "attached").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run(_tmux(name, "new-session", "-d", "-s", name, *window), cwd="/", pass_fds=[lock.fileno()])
 
 
 def join(name: str) -> NoReturn:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -88,6 +88,9 @@ class Snapshots(Protocol):
 
     def delete(self, name: str, label: str) -> None: ...
 
+    def renew_baseline(self, name: str) -> None:
+        """From the files as they are. There is no other snapshot, and the caller holds the sandbox's lock."""
+
     def workspaces(self, name: str, label: str) -> tuple[Path, Path] | None:
         """As it was and as it is. None unless it is a clone."""
 
@@ -160,6 +163,8 @@ class Provisioner(Protocol):
 class Backend(Protocol):
     #: Whether a sandbox runs from boot, and has a system of its own, or lasts for one command.
     lives_on: bool
+    #: Whether `ports` needs a relay on the host.
+    forwards_ports: bool
 
     @property
     def settings(self) -> Settings[Launch]: ...
@@ -175,6 +180,15 @@ class Backend(Protocol):
         self, name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]
     ) -> AbstractContextManager[Session]:
         """`streams` become the command's standard three. `terminal` holds variables such as TERM."""
+
+    def held(self, name: str) -> AbstractContextManager[Callable[[], bool]]:
+        """Keep it alive for `started` to join. Call the function often: it gives False once the sandbox has ended."""
+
+    def require_forwardable(self, name: str, port: int) -> None:
+        """Refuses a port that cannot be that of the sandbox's own server."""
+
+    def networks(self, name: str) -> Iterator[None]:
+        """Moves this process, for good, into each network in which the sandbox may have a server."""
 
     def boundary(self, name: str) -> Boundary: ...
 

@@ -18,6 +18,7 @@ from .._model.sandbox import SSH_KEY_SECRET, Confinement
 FILE = "launch.json"
 # Format 1 has these elsewhere in the file, or in the pf anchor. Any other field is stored under "declared".
 _APART = ("state", "secrets", "ports", "tls_trust")
+_LATER = {name: getattr(Confinement(), name) for name in ("setup", "services", "unix_sockets")}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Launch:
 
 def encode(launch: Launch) -> Json:
     declared = (each.name for each in dataclasses.fields(Confinement) if each.name not in _APART)
+    # A sandbox that has no use for these keeps the file that the first release wrote.
+    declared = (name for name in declared if name not in _LATER or getattr(launch.sandbox, name) != _LATER[name])
     return {
         **records.pick(launch.sandbox, "name", "state", "secrets"),
         **records.pick(launch, "models", "env"),

@@ -14,9 +14,11 @@ from .._base.locks import SandboxLocks
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, host_keys, installation, observe, resets, sources
+from . import attach, first_start, host_keys, installation, observe, own_wiring, preparation, resets, sources
 from .backend import Backend
-from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
+from .live import control, marks
+from .own_files import OwnFiles
+from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan, setup_waits
 
 _ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
 
@@ -34,6 +36,8 @@ class Lifecycle:
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
         self._locks = SandboxLocks()
         self.problems: dict[str, str] = {}
+        #: Of sandboxes that go on running.
+        self._failures: list[str] = []
 
     def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
         if state == "absent":
@@ -64,8 +68,9 @@ class Lifecycle:
             report = [f"These sandboxes {are} stopped, with their files kept:", *self.problems.values()]
             with prefixed("\n".join([*report, "Besides:"])) if self.problems else contextlib.nullcontext():
                 self._site.finish(planned)
-        if self.problems:
-            raise KeylessError("\n".join(report))
+        self._failures += control.converge(self._run, self._backend, self._host.sandboxes, self.problems)
+        if self.problems or self._failures:
+            raise KeylessError("\n".join([*self._failures, *(report if self.problems else ())]))
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
         presence = self._presence()
@@ -79,6 +84,8 @@ class Lifecycle:
 
     def remove(self, discard: bool) -> None:
         """Without `discard`, homes and clones stay."""
+        for name in control.with_service():
+            control.remove(self._run, name)
         with self._locked():
             presence = self._presence()
             if stuck := self._retire_all([name for name in presence if presence[name].is_active]):
@@ -89,10 +96,10 @@ class Lifecycle:
                     self._delete(step.name)
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
-            with_the_work = (
-                [sources.WRITABLE_RECORD, host_keys.DIRECTORY, brake.DIRECTORY, resets.DIRECTORY] if discard else []
-            )
-            self._run.remove(roots.TOOLS, self._backend.settings.root, *with_the_work)
+            self._run.remove(roots.TOOLS, self._backend.settings.root, marks.KEPT_UP, marks.RUN, marks.LOGS)
+            if discard:
+                records = (host_keys.DIRECTORY, brake.DIRECTORY, resets.DIRECTORY, preparation.DIRECTORY)
+                self._run.remove(sources.WRITABLE_RECORD, *records)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -168,6 +175,8 @@ class Lifecycle:
                 for step in (step for step in planned.steps if step.name == name):
                     if self._run.does(str(step)):
                         self._take(step.action, self._declared[name], found)
+            except first_start.Failure as error:
+                self._failures.append(observe.about(name, error))
             except _Overtaken:
                 # Nothing runs in it now, so this plan holds.
                 again = {name: self._observe(name, self._presence(), found)}
@@ -185,7 +194,12 @@ class Lifecycle:
         elif action == Action.DELETE:
             self._delete(name) if sandbox.state == "absent" else self._give_up_image(sandbox)
         elif action == Action.CREATE:
+            preparation.forget(name)
             site.create(sandbox, found)
+        elif action == Action.CHECK:
+            first_start.check_programs(self._backend, sandbox)
+        elif action == Action.SETUP:
+            self._set_up(sandbox)
         elif action == Action.HALT:
             site.halt(name)
         elif action == Action.DISK:
@@ -195,6 +209,14 @@ class Lifecycle:
         else:
             # Its account, and which builds it has, are known only once it has been created.
             self._furnish(action, sandbox, site.fit(sandbox, found), found)
+
+    def _set_up(self, sandbox: Sandbox) -> None:
+        if sandbox.has_clone and not self._backend.lives_on:
+            self._site.halt(sandbox.name)
+        if parts := observe.in_the_way_of_setup(self._backend, self._site, sandbox):
+            self._run.warn(setup_waits(sandbox.name, parts))
+        else:
+            first_start.run_setup(self._backend, sandbox, self._run.warn)
 
     def _give_up_image(self, sandbox: Sandbox) -> None:
         # If there is no new image, it keeps the old one.
@@ -209,6 +231,7 @@ class Lifecycle:
         if action == Action.CLONE:
             if observe.clone_is_unsaved(self._backend, self._site, sandbox.name):
                 raise _Overtaken
+            preparation.note(sandbox.name, setup=())
             self._site.clone(sandbox, found.origin_of(sandbox.workspace), fit.launch.owner)
         elif action == Action.GIVE:
             for tree in fit.misowned:
@@ -222,11 +245,13 @@ class Lifecycle:
             work = self._backend.work(sandbox.name)
             # First the record, so that neither the old seeds nor the new ones count as the agent's work.
             work.save(work.origin().seeded_with(fit.seeds))
+            OwnFiles(work).declare(own_wiring.adapted(sandbox, fit.launch.env, fit.seeds))
             self._site.seed(fit.launch, fit.seeds)
 
     def _delete(self, name: str) -> None:
         self._site.delete(name)
         resets.forget(name)
+        preparation.forget(name)
         brake.release(name)
 
     def _diffs(self, fit: Fit) -> list[dict[str, str]]:

@@ -9,8 +9,9 @@ from .._base import files
 from .._base.errors import KeylessError
 from .._gate import brake
 from .._model.sandbox import Sandbox
-from . import sources
+from . import first_start, own_wiring, preparation, sources
 from .backend import Backend, Provisioner
+from .own_files import OwnFiles
 from .plan import Fit, Observed, Presence
 from .sources import Survey
 
@@ -42,6 +43,8 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
         return Observed(presence, problems=problems)
     fit, origin, is_braked = site.fit(sandbox, found), work.origin(), brake.is_on(name)
     warnings = [*fit.warnings, *([brake.notice(name)] if is_braked else [])]
+    own, brought = OwnFiles(work), own_wiring.adapted(sandbox, fit.launch.env, fit.seeds)
+    warnings += [f"sandbox {name!r}, home: {each}" for each in own.warnings(brought)]
     if sandbox.has_clone and has_workspace and origin.source and origin.exclude != sandbox.workspace.exclude:
         warnings.append(
             f"sandbox {name!r}: the clone was made with another workspace.exclude, and is not copied again."
@@ -50,6 +53,7 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
     changed = unsaved(backend, site, name) if may_renew else []
     if not has_workspace and "workspace" not in changed and clone_is_unsaved(backend, site, name):
         changed.append("workspace")
+    is_set_up = not preparation.setup_is_due(sandbox)
     return Observed(
         presence,
         dataclasses.replace(fit, warnings=warnings),
@@ -59,14 +63,22 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
         unsaved=changed,
         source_problems=sources.problems(sandbox, found, cloned=False) if may_renew else (),
         has_settings=not any(settings_changes(backend, fit)),
-        is_seeded=work.is_seeded_with(fit.seeds),
+        is_checked=preparation.load(name).checked == preparation.programs(sandbox),
+        is_set_up=is_set_up,
+        in_the_way_of_setup=() if is_set_up or not fit.is_created else in_the_way_of_setup(backend, site, sandbox),
+        is_seeded=work.is_seeded_with(fit.seeds) and own.are_current(brought),
     )
 
 
 def unsaved(backend: Backend, site: Provisioner, name: str) -> list[str]:
     work = backend.work(name)
-    changed = {"workspace": work.workspace_changed(), "home": work.home_changed()}
+    home_changed = work.home_changed() and not first_start.home_is_as_set_up(name, work)
+    changed = {"workspace": work.workspace_changed(), "home": home_changed}
     return list(dict.fromkeys([*(part for part in changed if changed[part]), *site.unsaved(name)]))
+
+
+def in_the_way_of_setup(backend: Backend, site: Provisioner, sandbox: Sandbox) -> list[str]:
+    return unsaved(backend, site, sandbox.name) if first_start.has_baseline(backend, sandbox) else []
 
 
 def clone_is_unsaved(backend: Backend, site: Provisioner, name: str) -> bool:

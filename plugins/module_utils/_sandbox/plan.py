@@ -28,6 +28,8 @@ class Action(Enum):
     START = "start"
     UPDATE = "update"
     SEED = "set up home"
+    CHECK = "see that its programs start"
+    SETUP = "run its setup"
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ class Observed:
     source_problems: Sequence[str] = ()
     has_settings: bool = True
     is_seeded: bool = True
+    is_checked: bool = True
+    is_set_up: bool = True
+    #: The parts with changes that the baseline after a setup would take in, and so hide from review.
+    in_the_way_of_setup: Sequence[str] = ()
     #: Where its files are, for messages.
     place: str = ""
 
@@ -160,6 +166,13 @@ def _takes_new_image(seen: Observed, fit: Fit) -> bool:
     return fit.has_old_image and not (seen.is_braked or seen.unsaved or seen.source_problems)
 
 
+def setup_waits(name: str, parts: Sequence[str]) -> str:
+    return (
+        f"sandbox {name!r}: its setup was not run, because there are changes in its {' and '.join(parts)}. "
+        f"Save your work. Then `keyless reset {name} baseline` runs it."
+    )
+
+
 def _warnings(sandbox: Sandbox, seen: Observed, fit: Fit) -> Iterator[str]:
     if seen.presence.is_broken:
         yield f"sandbox {sandbox.name!r} is made anew, in place of what an interrupted creation or deletion left."
@@ -172,6 +185,8 @@ def _warnings(sandbox: Sandbox, seen: Observed, fit: Fit) -> Iterator[str]:
             "To take the new one, save your work and run once with state: absent and discard: true."
         )
     if not _takes_new_image(seen, fit):
+        if seen.in_the_way_of_setup:
+            yield setup_waits(sandbox.name, seen.in_the_way_of_setup)
         yield from fit.warnings
 
 
@@ -183,6 +198,9 @@ def _actions(sandbox: Sandbox, seen: Observed, fit: Fit, is_retired: bool, lives
     may_run = sandbox.state == "present" and not seen.is_braked
     halts = runs and (clones or fit.needs_halt or fit.needs_disk or bool(fit.misowned) or not may_run)
     starts = lives_on and may_run and (halts or not runs)
+    # One that keeps an old image may lack what is now declared, and has been warned about.
+    is_current = may_run and (is_renewed or not fit.has_old_image)
+    is_set_up = seen.is_set_up and not (is_new or clones)
     due = {
         Action.BUILD: is_new and bool(fit.missing_image),
         Action.DELETE: is_renewed,
@@ -196,5 +214,12 @@ def _actions(sandbox: Sandbox, seen: Observed, fit: Fit, is_retired: bool, lives
         Action.UPDATE: lives_on and not starts and (is_new or is_retired or fit.needs_update),
         # A jail's home is set up from inside.
         Action.SEED: (may_run or not lives_on) and (is_new or not fit.has_home or not seen.is_seeded),
+        Action.CHECK: is_current
+        and any(each.checks for each in sandbox.components)
+        and (is_new or not seen.is_checked),
+        Action.SETUP: may_run
+        and bool(sandbox.setup)
+        and not is_set_up
+        and (is_renewed or not seen.in_the_way_of_setup),
     }
     return [action for action in Action if due.get(action)]

@@ -37,6 +37,11 @@ def marked(name: str, reset: Reset) -> Iterator[None]:
         except OSError:
             files.write(FORMAT.entry(passing, reset))
     yield
+    if reset.refresh:
+        # Late, since every `keyless run` loads this file.
+        from . import preparation
+
+        preparation.note(name, setup=())
     forget(name)
 
 

@@ -30,6 +30,8 @@ os.statvfs = statvfs
 # No process is in a jail here, so the kernel's tables are empty.
 ctypes.CDLL.procctl = ctypes.CDLL.sysctlnametomib = lambda *_arguments: 0
 ctypes.CDLL.sysctl = lambda _libc, _path, _depth, _table, size, *_new: setattr(size._obj, "value", 0) or 0
+# A command for a jail is not run.
+ctypes.CDLL.jail_attach = lambda *_arguments: os._exit(0)
 sys.argv = [word for word in sys.argv[1:] if word not in ("-IS", "-ISB")] or ["-"]
 exec(compile(sys.stdin.read() if sys.argv == ["-"] else open(sys.argv[0]).read(), sys.argv[0], "exec"))
 """

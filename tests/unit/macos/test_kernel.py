@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import listeners, system
-from ansible_collections.keyless.sandbox.plugins.module_utils._inside import enter
+from ansible_collections.keyless.sandbox.plugins.module_utils._inside import job
 
 
 @pytest.mark.parametrize("name", ["macos", "linux"])
@@ -36,6 +36,6 @@ def test_a_signal_is_passed_on_where_the_group_gives_eperm(monkeypatch):
     os.write(writer, bytes([signal.SIGTERM]))
     os.close(writer)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        enter.pass_signals(reader, child.pid)
+        job._pass_signals(reader, child.pid, lambda: None)
         assert child.wait() == -signal.SIGTERM
     os.close(reader)

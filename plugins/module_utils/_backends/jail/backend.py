@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from ..._base import files
@@ -24,8 +26,16 @@ _SYSTEM = ("/bin", "/etc", "/lib", "/libexec", "/sbin", "/usr/bin", "/usr/lib", 
 
 class Jails:
     lives_on = True
+    forwards_ports = False
     settings = store.SETTINGS
     started = staticmethod(launcher.started)
+    networks = staticmethod(launcher.networks)
+
+    def require_forwardable(self, name: str, port: int) -> None:
+        self.settings.ready(name)
+
+    def held(self, name: str) -> AbstractContextManager[Callable[[], bool]]:
+        return nullcontext(lambda: True)
 
     @functools.cached_property
     def _config(self) -> Config:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import resource
 import subprocess
 import sys
-import termios
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..._base.errors import KeylessError
 from ..._gate import brake
+from ..._inside import terminal as job_control
 from ..._sandbox import resets
 from ..._systems.bastille import kernel
 from ..._systems.freebsd import syscalls
@@ -121,14 +120,24 @@ def started(
 
 def _enter(jid: int, launch: Launch) -> None:
     """Runs in the new process, before it starts any program."""
-    terminal = next((descriptor for descriptor in (0, 1, 2) if os.isatty(descriptor)), None)
-    if terminal is not None:
-        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+    job_control.take()
     ceiling = min(launch.limits["openfiles"], resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     resource.setrlimit(resource.RLIMIT_NOFILE, (ceiling, ceiling))
+    _attach(jid, launch)
+    os.chdir(store.WORKSPACE)
+
+
+def _attach(jid: int, launch: Launch) -> None:
     syscalls.enter_jail(jid)
     syscalls.forbid_new_privileges()
     os.setgroups([launch.owner[1]])
     os.setgid(launch.owner[1])
     os.setuid(launch.owner[0])
-    os.chdir(store.WORKSPACE)
+
+
+def networks(name: str) -> Iterator[None]:
+    """As the agent, whom the firewall knows."""
+    launch, running = store.SETTINGS.load(name), kernel.running().get(name)
+    if launch and running and running.path == launch.root:
+        _attach(running.jid, launch)
+        yield

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..._base import files, progress, trees
+from ..._base.commands import run
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock, sandbox_lock
 from ..._sandbox import resets, sources
@@ -20,6 +21,7 @@ from . import clones, home, store
 
 # It tells ours from those of a backup program.
 _PREFIX = "keyless-"
+_DRAFT = f"{_PREFIX}next-{BASELINE}"
 
 
 def _zfs_name(label: str) -> str:
@@ -54,6 +56,17 @@ def delete(name: str, label: str) -> None:
     with progress.step(f"Deleting the snapshot {label}"), sandbox_lock(name):
         resets.require_unneeded(name, label)
         snapshots.destroy([f"{part}@{_zfs_name(label)}" for part in reversed(_parts(name))])
+
+
+def renew_baseline(name: str) -> None:
+    """The new one is there before the old one goes, so an interruption leaves a baseline or its draft."""
+    parts = list(_parts(name))
+    with host_lock():
+        snapshots.destroy([f"{part}@{_DRAFT}" for part in parts])
+        snapshots.take(parts, _DRAFT)
+        for part in parts:
+            snapshots.destroy([f"{part}@{BASELINE}"])
+            run(["zfs", "rename", f"{part}@{_DRAFT}", f"{part}@{BASELINE}"])
 
 
 def saved(name: str, label: str) -> Path:

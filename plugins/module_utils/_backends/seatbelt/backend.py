@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..._base import roots
+from ..._base.errors import KeylessError
 from ..._sandbox.backend import Grant, Provisioner, declared_grants
 from ..._systems.seatbelt import baseline
 from ..workstation import store
@@ -19,7 +21,17 @@ if TYPE_CHECKING:
 
 
 class Seatbelt(Workstation):
+    forwards_ports = False
     started = staticmethod(launcher.started)
+    held = staticmethod(launcher.held)
+
+    def require_forwardable(self, name: str, port: int) -> None:
+        if port not in self.settings.ready(name).ports:
+            raise KeylessError(f"On a Mac, {name} can listen only on its `ports`. Add {port}, and run site.yml.")
+
+    def networks(self, name: str) -> Iterator[None]:
+        """It has the Mac's own."""
+        yield
 
     def provisioner(self, host: Host, run: Run) -> Provisioner:
         from .provisioner import SeatbeltProvisioner

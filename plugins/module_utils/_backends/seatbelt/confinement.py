@@ -17,7 +17,7 @@ from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import baseline, policy
 from ..._systems.seatbelt.host import SANDBOX_EXEC
 from ..._systems.seatbelt.paths import within
-from ..workstation import binds, sessions, store
+from ..workstation import binds, jobs, sessions, store
 from ..workstation.store import Launch, Mac
 
 # srt leaves readable whatever is not listed.
@@ -126,7 +126,7 @@ def srt_text(launch: Launch, mac: Mac) -> str:
 
 
 def command(launch: Launch, mac: Mac, session: str, terminal: str | None) -> list[str]:
-    enter = [*python(mac), str(roots.INSIDE_PROGRAMS / "enter.py"), session]
+    enter = [*python(mac), *jobs.entrance(session)]
     rules = str(rules_file(launch.name, mac))
     if mac.backend == "srt":
         return [str(NODE_BIN / "node"), str(store.SRT), "--settings", rules, "--", *enter]

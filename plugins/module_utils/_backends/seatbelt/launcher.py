@@ -8,7 +8,7 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..._base import files, trees
@@ -44,7 +44,7 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             directory = session_end.enter_context(sessions.opened(name, 0o755))
             inside = os.path.realpath(directory / "inside")
             variables = {**terminal, "KEYLESS_SESSION": inside}
-            signals = jobs.write_job(Path(inside), launch, argv, variables, mac.workspace, {})
+            signals = jobs.write_job(Path(inside), launch, jobs.describe(launch, argv, variables, mac.workspace), {})
             session_end.callback(os.close, signals)
             given = [_without_file(one, index, after_start, session_end) for index, one in enumerate(streams)]
             device = next((os.ttyname(stream) for stream in given if os.isatty(stream)), None)
@@ -62,6 +62,17 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
             sessions.begun(name, directory)
         session_end.enter_context(share.enforced(name, directory, mac.gate_ports))
         yield _MacSession(process, signals, "srt" if mac.backend == "srt" else "sandbox-exec", directory)
+
+
+@contextlib.contextmanager
+def held(name: str) -> Iterator[Callable[[], bool]]:
+    """Sessions share the Mac's ports and one temporary directory anyway. An idle one keeps that from being emptied."""
+    with contextlib.ExitStack() as stack:
+        idle, kept_open = os.pipe()
+        for end in (idle, kept_open):
+            stack.callback(os.close, end)
+        session = stack.enter_context(started(name, ["/bin/cat"], [idle] * 3, {}))
+        yield lambda: session.process.poll() is None
 
 
 class _MacSession(Session):

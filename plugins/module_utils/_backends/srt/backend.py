@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from ..._base.errors import KeylessError
 from ..._sandbox.backend import Grant, Provisioner, declared_grants
 from ..workstation import binds
 from ..workstation.backend import Workstation
-from . import cgroups, launcher, system_files, view
+from . import joining
 
 if TYPE_CHECKING:
     from ..._base.changes import Run
@@ -17,7 +20,25 @@ if TYPE_CHECKING:
 
 
 class Srt(Workstation):
-    started = staticmethod(launcher.started)
+    forwards_ports = True
+    started = staticmethod(joining.started)
+
+    def held(self, name: str) -> AbstractContextManager[Callable[[], bool]]:
+        from . import live
+
+        return live.held(name)
+
+    def require_forwardable(self, name: str, port: int) -> None:
+        from .view import PLACES
+
+        self.settings.ready(name)
+        if port in (PLACES.egress_port, PLACES.model_port):
+            raise KeylessError(f"Port {port} of {name} leads to its gate. Give your server another.")
+
+    def networks(self, name: str) -> Iterator[None]:
+        from . import live
+
+        return live.networks(name)
 
     def provisioner(self, host: Host, run: Run) -> Provisioner:
         from .provisioner import SrtProvisioner
@@ -30,9 +51,13 @@ class Srt(Workstation):
         return boundary.boundary(name)
 
     def memory_used(self, name: str) -> int:
+        from . import cgroups
+
         return cgroups.memory_used(name) or super().memory_used(name)
 
     def grants(self, name: str) -> list[Grant]:
+        from . import system_files, view
+
         launch, etc = self.settings.find(name), (f"/etc/{file}" for file in system_files.etc_files(name, 0, 0, ""))
         return [
             *(

@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
+from socket import AF_UNIX, SOCK_DGRAM, SOCK_STREAM, socket
 
 from ..._base import roots
 from ..._base.commands import SYSTEM_PYTHON, run
 from ..._sandbox import checks
 from ..._sandbox.checks import Boundary, Check, Judge, Outcome
 from ..workstation import binds, disks, sessions, store
-from . import cgroups, view
+from . import cgroups, sockets, view
 
 
 def boundary(name: str) -> Boundary:
@@ -36,18 +38,44 @@ def boundary(name: str) -> Boundary:
             *_limits(launch),
             Check(
                 "privileges and the host's processes",
-                [(("privileges",), _is_unprivileged)],
+                [(("privileges",), _is_unprivileged), (("user_namespace",), checks.fails_with(checks.CLOSED))],
                 "it reads its own status",
                 ("privileges",),
             ),
-            Check(
-                "Unix sockets",
-                [(("unix_socket",), checks.fails_with(checks.CLOSED))],
-                "TCP sockets work",
-                ("connect", view.PLACES.gate, view.PLACES.egress_port),
-            ),
         ],
+        staged_checks=lambda stack, _common: [_host_sockets(launch, stack)],
     )
+
+
+def _host_sockets(launch: store.Launch, stack: contextlib.ExitStack) -> Check:
+    """Real ones that anybody may use, in a tree that is mounted as the operator's are."""
+    mode, label = sockets.mode(launch), f".verify-{os.urandom(4).hex()}"
+    # Where the kernel cannot refuse them, the sandbox has sockets only because no tree of the operator's is mounted.
+    is_mounted = mode != sockets.VISIBLE or bool(sockets.exposed(launch))
+    top = store.CONFIG / launch.name / "files" if is_mounted else roots.RUN
+    seen = view.PLACES.config if is_mounted else top
+    for kind, address in (
+        (SOCK_STREAM, f"{top}/{label}"),
+        (SOCK_DGRAM, f"{top}/{label}d"),
+        (SOCK_STREAM, f"\0{label}"),
+    ):
+        server = stack.enter_context(socket(AF_UNIX, kind))
+        server.bind(address)
+        if kind == SOCK_STREAM:
+            server.listen()
+        if address.startswith("/"):
+            stack.callback(Path(address).unlink, missing_ok=True)
+            os.chmod(address, 0o777)
+        with socket(AF_UNIX, kind) as client:
+            client.connect(address)
+    closed = checks.fails_with([*checks.CLOSED, *([] if is_mounted else ["ENOENT"])])
+    attempts = [("unix_socket", f"{seen}/{label}"), ("unix_datagram", f"{seen}/{label}d"), ("unix_socket", f"@{label}")]
+    check = Check("Unix sockets", [(each, closed) for each in attempts], "its own sockets work", ("unix_socket",))
+    if mode == sockets.BANNED:
+        control = ("connect", view.PLACES.gate, view.PLACES.egress_port)
+        return replace(check, control_name="TCP sockets work. It can make no Unix socket", control=control)
+    is_conceded = mode == sockets.VISIBLE and launch.sandbox.unix_sockets == "always"
+    return replace(check, conceded="unix_sockets is always, on a kernel that cannot refuse the host's" * is_conceded)
 
 
 def _limits(launch: store.Launch) -> list[Check]:

@@ -11,7 +11,7 @@ from ..._sandbox.plan import Fit, Plan
 from ..._sandbox.sources import Survey
 from ..workstation import binds, store
 from ..workstation.provisioner import WorkstationProvisioner
-from . import apparmor, bridge, cgroups, scratch, system_files
+from . import apparmor, bridge, cgroups, live, scratch, sockets, system_files
 from .view import PLACES
 
 
@@ -31,7 +31,8 @@ class SrtProvisioner(WorkstationProvisioner):
             *agent_setup.settings_files(config / "files", setup.files),
         ]
         launch = store.Launch(sandbox, owner, sandbox.callable_models, env, given, setup.home_files)
-        return Fit(launch, entries, setup.home_files)
+        warnings = list(filter(None, [sockets.notice(launch)]))
+        return Fit(launch, entries, setup.home_files, needs_halt=live.is_outdated(launch), warnings=warnings)
 
     def prepare(self, library: Mapping[str, str]) -> None:
         self.run.write([bridge.PROGRAM, scratch.PROGRAM])

@@ -1,7 +1,7 @@
 """What a sandbox on Linux sees, and the commands that build it.
 
 srt hides paths by a deny list, and cannot move one. So root first gives srt itself a file system that holds
-only what is listed here; srt then drops the network, other processes and Unix sockets, and guards writes.
+only what is listed here; srt then drops the network and other processes, and guards writes.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ..._base import roots, system
 from ..._base.commands import SYSTEM_PYTHON
 from ..._sandbox.places import Places
 from ..._systems.runtimes import NODE_BIN
-from ..workstation import binds, store
+from ..workstation import binds, jobs, store
 from ..workstation.store import Bind, Launch
 from . import apparmor, bridge, scratch, system_files
 
@@ -33,9 +33,11 @@ PLACES = Places(
     model_port=1080,
 )
 _BUBBLEWRAP = "/usr/bin/bwrap"
+# Under another name, so that an agent's `pkill -f python` does not end the sandbox.
+_PYTHON = "/run/keyless/keyless"
 
 
-def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
+def srt_settings(launch: Launch, gate_ports: tuple[int, int], has_sockets: bool) -> dict[str, Any]:
     return {
         # With both ports set, srt runs no proxy of its own, and the gate alone decides.
         "network": {
@@ -43,6 +45,7 @@ def srt_settings(launch: Launch, gate_ports: tuple[int, int]) -> dict[str, Any]:
             "deniedDomains": [],
             "httpProxyPort": gate_ports[0],
             "socksProxyPort": gate_ports[1],
+            "allowAllUnixSockets": has_sockets,
         },
         "filesystem": {
             "denyRead": [],
@@ -62,6 +65,7 @@ def layout(launch: Launch, descriptors: Mapping[Bind, int], session: Path, tempo
         *(("--ro-bind", str(path), f"/etc/{path.name}") for path in (config / "etc").iterdir()),
         ("--ro-bind", str(config / "files"), PLACES.config),
         ("--ro-bind", str(session), SESSION),
+        ("--symlink", SYSTEM_PYTHON, _PYTHON),
         ("--ro-bind", _BUBBLEWRAP, scratch.BUBBLEWRAP_INSIDE),
         *(("--bind-fd" if bind.writable else "--ro-bind-fd", str(fd), bind.dest) for bind, fd in descriptors.items()),
     ]
@@ -93,5 +97,5 @@ def command(launch: Launch, layout_descriptor: int, into_limits: Sequence[str]) 
         *("--chdir", SESSION, "--"),
         *("setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups", "--inh-caps=-all", "--"),
         *(str(NODE_BIN / "node"), str(store.SRT), "--settings", f"{SESSION}/srt.json", "--"),
-        *(SYSTEM_PYTHON, "-I", "-S", str(roots.INSIDE_PROGRAMS / "enter.py"), SESSION),
+        *(_PYTHON, "-I", "-S", *jobs.entrance(SESSION)),
     ]

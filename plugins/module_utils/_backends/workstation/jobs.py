@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..._base import files, listeners
+from ..._base import files, listeners, roots
 from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._gate import store as gate_store
@@ -33,6 +33,10 @@ class Session:
         with contextlib.suppress(BlockingIOError):
             os.write(self.signals, bytes([number]))
 
+    def is_running(self) -> bool:
+        """On Linux. An ended process keeps its number until `wait`, so `keyless stop` cannot hit another."""
+        return os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+
     def wait(self) -> int:
         status = self.process.wait()
         with contextlib.suppress(BlockingIOError):
@@ -51,16 +55,19 @@ def gate_ports_of(name: str) -> tuple[int, int]:
     return roster.ports_of(name)
 
 
-def write_job(
-    directory: Path, launch: Launch, argv: Sequence[str], terminal: Mapping[str, str], cwd: str, more: Mapping[str, str]
-) -> int:
+def describe(launch: Launch, argv: Sequence[str], terminal: Mapping[str, str], cwd: str) -> dict[str, Any]:
+    env = {**terminal, **launch.variables}
+    return {"argv": list(argv), "env": env, "directory": cwd, "home_files": launch.home_files}
+
+
+def entrance(session: str) -> list[str]:
+    """The words after Python's own that run _inside/enter.py."""
+    program = "import sys; sys.path.insert(0, sys.argv[1]); from keyless._inside import enter"
+    return ["-c", f"{program}; sys.exit(enter.main(sys.argv[2]))", str(roots.CURRENT), session]
+
+
+def write_job(directory: Path, launch: Launch, job: Mapping[str, Any], more: Mapping[str, str]) -> int:
     """The command and its secrets travel in a file, so that no process list shows them."""
-    job = {
-        "argv": list(argv),
-        "env": {**terminal, **launch.variables},
-        "directory": cwd,
-        "home_files": launch.home_files,
-    }
     texts = {"job.json": json.dumps(job), **more}
     if key := ssh_key(launch.sandbox):
         texts["ssh-key"] = key

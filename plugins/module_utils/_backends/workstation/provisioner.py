@@ -17,7 +17,7 @@ from ..._sandbox import installation, sources
 from ..._sandbox.launch import Launch, names_in
 from ..._sandbox.plan import Fit, Plan, Presence
 from ..._sandbox.sources import Survey
-from ..._systems import accounts, software
+from ..._systems import accounts, openssh, software
 from . import disks, sessions, snapshots, store, work
 
 
@@ -81,7 +81,8 @@ class WorkstationProvisioner:
 
     def install_software(self) -> None:
         names, projects = self.host.packages, self.host.npm_projects
-        software.install(self.run, packages=names, formulae=names, environments=software.NODE, npm_projects=projects)
+        environments = {**software.NODE, **openssh.ENVIRONMENTS}
+        software.install(self.run, packages=names, formulae=names, environments=environments, npm_projects=projects)
 
     def locked(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()

@@ -99,12 +99,16 @@ def take(name: str, label: str) -> None:
             explained("No snapshot was taken", store.WORK),
             _drafted(name, number + 1, saved(name, label)) as draft,
         ):
-            for part, top in parts(name).items():
-                # APFS shares the blocks by itself, with the live files too.
-                earlier = saved(name, newest.name) / part if newest and system.NAME != "macos" else None
-                if top.exists():
-                    room = shutil.disk_usage(draft).free - store.LEFT_FREE
-                    copies.copy(str(top.resolve()), draft / part, earlier=earlier, room=room)
+            _copy_parts(name, draft, newest.name if newest else None)
+
+
+def _copy_parts(name: str, draft: Path, newest: str | None) -> None:
+    for part, top in parts(name).items():
+        # APFS shares the blocks by itself, with the live files too.
+        earlier = saved(name, newest) / part if newest and system.NAME != "macos" else None
+        if top.exists():
+            room = shutil.disk_usage(draft).free - store.LEFT_FREE
+            copies.copy(str(top.resolve()), draft / part, earlier=earlier, room=room)
 
 
 def _next_baseline(name: str) -> Path:
@@ -116,6 +120,13 @@ def stage_baseline(name: str, clone: Path) -> None:
     files.remove(_next_baseline(name))
     with _drafted(name, 0, _next_baseline(name)) as draft:
         clone.rename(draft / "workspace")
+
+
+def renew_baseline(name: str) -> None:
+    files.remove(_next_baseline(name))
+    with explained("No baseline was taken", store.WORK), _drafted(name, 0, _next_baseline(name)) as draft:
+        _copy_parts(name, draft, BASELINE)
+    install_baseline(name)
 
 
 def install_baseline(name: str) -> None:

@@ -56,13 +56,14 @@ def _encode(one: Launch) -> Json:
         "binds": [pick(bind, "source", "dest", "writable", "shared") for bind in one.binds],
         "limits": pick(one.sandbox.limits, "memory", "processes", "open_files"),
         "home_files": one.home_files,
+        **({"ports": one.ports} if one.ports and not mac else {}),
         "mac": mac and {**mac, "ports": one.ports, "tls_trust": one.sandbox.tls_trust},
     }
 
 
 def _decode(stored: Json) -> Launch:
     mac = stored["mac"] or {}
-    ports = [{"port": port} for port in mac.get("ports", ())]
+    ports = [{"port": port} for port in (mac or stored).get("ports", ())]
     return Launch(
         *launch.decode(stored, ports=ports, tls_trust=mac.get("tls_trust", False)),
         tuple(Bind(**bind) for bind in stored["binds"]),

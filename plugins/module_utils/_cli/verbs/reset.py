@@ -11,9 +11,10 @@ from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._gate import brake
-from ..._sandbox import resets
+from ..._sandbox import going_back, resets
 from ..._sandbox.backend import Backend
 from ..._sandbox.review import history
+from .. import alive
 from ..changes import change_lines
 from ..output import remark, say, say_json
 from ..verb import JSON, NAME, SINCE, Verb, flag
@@ -34,11 +35,15 @@ def reset(options: argparse.Namespace) -> int:
         with contextlib.ExitStack() as at_rest:
             lost, agreed = _propose(backend, options, at_rest)
             if agreed:
-                backend.reset(name, lost.snapshot, options.refresh, remark)
+                going_back.reset(backend, name, lost.snapshot, options.refresh, remark)
     finally:
         if was_running and not (brake.is_on(name) or resets.unfinished(name) or backend.usage(name).running):
             with contextlib.suppress(KeylessError):
                 backend.resume(name)
+    try:
+        alive.wait_for(backend, name)
+    except KeylessError as error:
+        remark(printable(str(error), keep="\n\\"))
     if options.json:
         changes = [one._asdict() for one in lost.changes]
         say_json({"sandbox": name, "reset": agreed, **dataclasses.asdict(lost), "changes": changes})

@@ -5,6 +5,7 @@ import argparse
 from ..._backends.choice import for_this_host
 from ..._base.errors import KeylessError
 from ..._gate import brake, converge
+from .. import alive
 from ..output import remark, say
 from ..verb import NAME, Verb
 
@@ -17,6 +18,7 @@ def start(options: argparse.Namespace) -> int:
         raise KeylessError(f"{name} has state: stopped in the inventory. Set it to present, and run site.yml.")
     converge.reapply(remark)
     backend.resume(name)
+    alive.wait_for(backend, name)
     say(f"{name} may run again.")
     return 0
 

@@ -10,8 +10,10 @@ from ..._base import disks, display
 from ..._base.errors import KeylessError
 from ..._gate import brake, queries, spend, store, wanted
 from ..._gate.wanted import Wanted
+from ..._model.sandbox import Confinement
 from ..._sandbox import resets
 from ..._sandbox.backend import Backend, Usage
+from ..._sandbox.live import control, marks
 from .. import decisions
 from ..output import remark, say, say_json
 from ..verb import ANY_NAME, JSON, Verb
@@ -51,15 +53,29 @@ def _state(name: str, declared: str, usage: Usage, lives_on: bool) -> tuple[str,
     return "down", f"{cause}. Run site.yml."
 
 
+def _liveness(name: str, sandbox: Confinement, usage: Usage, lives_on: bool) -> tuple[bool, list[str]]:
+    """Whether it is up, and what is amiss with that."""
+    if not marks.is_wanted(sandbox, lives_on):
+        is_declared = marks.needs_service(sandbox, lives_on)
+        return lives_on and usage.running, [f"{name} is down. `keyless up {name}` brings it back."] * is_declared
+    if report := control.report(name):
+        problems = [f"{name}: {display.printable(each)}" for each in report["problems"]]
+        return usage.running, [*problems, *control.failing_services(name, report)]
+    is_missed = marks.needs_service(sandbox, lives_on)
+    return lives_on and usage.running, [f"Nothing keeps {name} up. Run `keyless up {name}`."] * is_missed
+
+
 def _row(backend: Backend, gate: Wanted, name: str) -> dict[str, Any]:
     sandbox, usage = backend.settings.find(name).sandbox, backend.usage(name)
     state, note = _state(name, sandbox.state, usage, backend.lives_on)
     limits, budget = sandbox.limits, gate.sandbox(name).budget
     refusals = queries.refusals(name, time.time() - _DAY, _REFUSALS_SHOWN)
+    is_up, trouble = _liveness(name, sandbox, usage, backend.lives_on) if state != "stopped" else (False, [])
     kill_note, kill = usage.memory_kill or ("", None)
     return {
         "state": state,
-        "note": f"{note} {kill_note}".strip(),
+        "note": " ".join(filter(None, [note, kill_note, *trouble])),
+        "up": is_up,
         "address": usage.address or None,
         "disk": {"used": usage.disk, "limit": limits.disk},
         "memory": {"used": usage.memory, "limit": limits.memory},
@@ -76,6 +92,7 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
         "state": "kept",
         "note": f"{name} is not set up, and its files are kept. To review them, list it as it was, "
         "with state: stopped. To delete them, list it with state: absent and discard: true.",
+        "up": False,
         "address": None,
         "disk": {"used": usage.disk, "limit": None},
         "memory": {"used": 0, "limit": None},

@@ -27,6 +27,8 @@ class Service:
     watch: Sequence[Path] = ()
     stop_signal: str = "TERM"
     after: Sequence[str] = ()
+    #: Whether systemd hides the homes and /tmp from it, and keeps it from new privileges.
+    is_hardened: bool = True
 
     @property
     def script(self) -> Path:

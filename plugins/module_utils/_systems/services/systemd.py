@@ -8,6 +8,8 @@ from ..._base.commands import run
 from ..._base.files import Entry
 from .spec import HEADER, Manager, Service
 
+_HARDENING = "NoNewPrivileges=yes\nPrivateTmp=yes\nProtectHome=yes\nProtectSystem=full"
+
 
 class Systemd(Manager):
     def definition(self, service: Service) -> Entry:
@@ -25,10 +27,7 @@ KillSignal=SIG{service.stop_signal}
 KillMode=mixed
 Restart=always
 RestartSec=2
-NoNewPrivileges=yes
-PrivateTmp=yes
-ProtectHome=yes
-ProtectSystem=full
+{_HARDENING if service.is_hardened else "TasksMax=infinity"}
 
 [Install]
 WantedBy=multi-user.target

@@ -1,0 +1,88 @@
+"""Make a sandbox ready from inside: see that its programs start, and run its `setup`. Hold the sandbox's lock."""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+import time
+from dataclasses import replace
+
+from .._base import trees
+from .._base.display import printable
+from .._base.errors import KeylessError
+from .._gate import queries
+from .._model.sandbox import Confinement, Sandbox
+from . import captured, preparation
+from .backend import BASELINE, Backend, Warn
+from .work import Work
+
+_SECONDS_FOR_CHECKS = 1200
+_SECONDS_FOR_A_COMMAND = 3600
+# What a check writes must not count as the agent's work.
+_IN_A_SCRATCH_HOME = """\
+scratch=$(mktemp -d) && trap 'cd / && rm -rf "$scratch"' EXIT && cd "$scratch" || exit
+export HOME=$scratch TMPDIR=$scratch JAVA_TOOL_OPTIONS="${JAVA_TOOL_OPTIONS-} -XX:-UsePerfData"
+try() { said=$("$@" 2>&1) || { status=$?; printf '$ %s\\n%s\\n' "$*" "$said"; exit "$status"; }; }
+"""
+
+
+class Failure(KeylessError):
+    """The sandbox is whole, and can be entered to find the cause."""
+
+
+def check_programs(backend: Backend, sandbox: Sandbox) -> None:
+    checks = (
+        shlex.join(["try", program, *words]) for each in sandbox.components for program, words in each.checks.items()
+    )
+    argv = ["bash", "-c", _IN_A_SCRATCH_HOME + "\n".join(checks)]
+    outcome = captured.run(backend, sandbox.name, argv, _SECONDS_FOR_CHECKS)
+    if outcome.failure:
+        raise Failure(f"its agent or a toolchain does not start. The check {outcome.failure}:\n{outcome.output}")
+    preparation.note(sandbox.name, checked=preparation.programs(sandbox))
+
+
+def has_baseline(backend: Backend, sandbox: Confinement) -> bool:
+    return backend.lives_on or sandbox.has_clone
+
+
+def run_setup(backend: Backend, sandbox: Confinement, warn: Warn) -> None:
+    """Its result becomes the baseline, so the sandbox must hold no work. A failure is undone."""
+    name, undoable = sandbox.name, has_baseline(backend, sandbox)
+    preparation.note(name, setup=())
+    for command in sandbox.setup:
+        began = int(time.time())
+        outcome = captured.run(backend, name, ["bash", "-ec", command, "setup"], _SECONDS_FOR_A_COMMAND)
+        if outcome.failure:
+            if undoable:
+                backend.reset(name, BASELINE, False, warn)
+            lines = [f"setup: {command!r} {outcome.failure}.", outcome.output, _refused(name, began)]
+            raise Failure("\n".join(filter(None, lines)))
+    work = backend.work(name)
+    if undoable:
+        backend.snapshots.renew_baseline(name)
+    if sandbox.has_clone:
+        work.save(replace(work.origin(), fingerprint=trees.fingerprint(work.workspace)))
+    preparation.note(name, setup=sandbox.setup, home=_home_fingerprint(work) if undoable else "")
+
+
+def _refused(name: str, since: float) -> str:
+    hosts = sorted({printable(each.target[:100]) for each in queries.refusals(name, since, 20).last})
+    return f"Meanwhile the gate refused {', '.join(hosts)}. Add what it needs to egress." if hosts else ""
+
+
+def home_is_as_set_up(name: str, work: Work) -> bool:
+    try:
+        return (noted := preparation.load(name).home) != "" and noted == _home_fingerprint(work)
+    except (OSError, KeylessError):
+        return False
+
+
+def _home_fingerprint(work: Work) -> str:
+    """Without the files that the collection puts there, and renews."""
+    digest, origin = hashlib.sha256(), work.origin()
+    with trees.opened(work.top, work.home_below.split("/")) as home:
+        for node in trees.walk_whole(home):
+            if not node.is_directory and not work.holds_seed(node.path, origin):
+                status = node.status
+                digest.update(ascii((node.path, status.st_mode, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()

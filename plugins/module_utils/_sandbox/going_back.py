@@ -1,0 +1,18 @@
+"""A whole reset: the files, and then `setup` where it is due."""
+
+from __future__ import annotations
+
+from .._base import progress
+from .._base.locks import sandbox_lock
+from . import first_start, preparation
+from .backend import BASELINE, Backend, Warn
+from .launch import may_run
+
+
+def reset(backend: Backend, name: str, label: str, refresh: bool, warn: Warn) -> None:
+    with sandbox_lock(name):
+        backend.reset(name, label, refresh, warn)
+        sandbox = backend.settings.find(name).sandbox
+        if label == BASELINE and may_run(sandbox) and preparation.setup_is_due(sandbox):
+            with progress.step("Running setup"):
+                first_start.run_setup(backend, sandbox, warn)
