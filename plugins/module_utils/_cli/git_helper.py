@@ -7,6 +7,8 @@ check objects only if the user's settings say so.
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
 import re
 import shlex
@@ -26,7 +28,13 @@ _HEADS, _TAGS = "refs/heads/", "refs/tags/"
 _ADDRESS = re.compile(r"(?:(?P<host>\w[\w.@:%+-]*)/)?(?P<name>\w[\w-]*)/?")
 # See git-check-ref-format(1).
 _BAD_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|/[./]|\.lock(/|$)|[./]$")
+_POINTER = re.compile(r"(?m)^version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize ")
 _LONGEST_LINE = 4096
+# git adds these to any failure of the far side, which has said the true cause.
+_MISLEADING = (
+    *("", "fatal: Could not read from remote repository."),
+    *("Please make sure you have the correct access rights", "and the repository exists."),
+)
 
 
 class Failure(Exception):
@@ -45,24 +53,37 @@ def remark(text: str) -> None:
     sys.stderr.flush()
 
 
-def git(*words: str, feed: Iterable[str] = (), fine: Sequence[int] = (0,), **options: Any) -> str:
+def run(argv: Sequence[str], feed: Iterable[str] = (), fine: Sequence[int] = (0,), **options: Any) -> str:
     """What it writes to standard error may be the sandbox's own text."""
     with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
         question.writelines(os.fsencode(line + "\n") for line in feed)
         question.seek(0)
         streams = {"stdin": question, "stdout": answer, "stderr": subprocess.PIPE}
-        with subprocess.Popen(["git", *words], **{**streams, **options}) as process:
+        with subprocess.Popen(argv, **{**streams, **options}) as process:
             _show(process.stderr)
         if process.returncode not in fine:
-            raise Failure(f"git {words[0]} failed.")
+            raise Failure(f"{argv[0]} {argv[1]} failed.")
         answer.seek(0)
         return os.fsdecode(answer.read())
+
+
+def git(*words: str, **options: Any) -> str:
+    return run(["git", *words], **options)
 
 
 def _show(errors: Any) -> None:
     while line := errors.readline(_LONGEST_LINE):
         # git pads the far side's lines with spaces.
-        remark(os.fsdecode(line).rstrip())
+        if (text := os.fsdecode(line).rstrip()) not in _MISLEADING:
+            remark(text)
+
+
+@contextlib.contextmanager
+def _failing_as(message: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise Failure(message) from error
 
 
 def _path(name: str) -> Path:
@@ -84,6 +105,27 @@ def _without_settings() -> dict[str, str]:
     return {**kept, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_ALLOW_PROTOCOL": "file"}
 
 
+@contextlib.contextmanager
+def _repository_apart() -> Iterator[tuple[Path, dict[str, str]]]:
+    """Its directory, and the environment for git in it. Beside the user's objects there is room for more."""
+    kind = git("rev-parse", "--show-object-format").strip()
+    with tempfile.TemporaryDirectory(prefix="tmp_keyless-", dir=_path("objects")) as place:
+        env = {**_without_settings(), "GIT_DIR": place}
+        git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", env=env)
+        yield Path(place), env
+
+
+def _large_files(commits: Iterable[str], known: Sequence[str], env: Mapping[str, str]) -> dict[str, Path]:
+    """The files of Git LFS that these commits add to the `known` ones: each one's hash, and where the user keeps it."""
+    words = ["rev-list", "--objects", "--no-object-names", "--filter=blob:limit=1024", "--ignore-missing", "--stdin"]
+    objects = git(*words, "--not", *known, feed=commits, env=env).split()
+    kinds = git("cat-file", "--batch-check=%(objectname) %(objecttype)", feed=objects, env=env)
+    names = _POINTER.findall(git("cat-file", "--batch", feed=re.findall(r"(?m)^(\w+) blob$", kinds), env=env))
+    common = Path(git("rev-parse", "--git-common-dir").removesuffix("\n")).absolute()
+    store = common / (git("config", "lfs.storage", fine=(0, 1)).removesuffix("\n") or "lfs") / "objects"
+    return {name: store / name[:2] / name[2:4] / name for name in names}
+
+
 class Sandbox:
     def __init__(self, address: str) -> None:
         found = _ADDRESS.fullmatch(address)
@@ -94,23 +136,24 @@ class Sandbox:
             raise Failure(f"This machine has no sandboxes. Name their host, as in keyless::HOST/{self.name}.")
         self.label = f"{self.name}@{re.sub(r'[:%]', '-', self.host.rpartition('@')[2])}" if self.host else self.name
 
-    def service(self, service: str, commits: Iterable[str] = ()) -> list[str]:
-        """The words that make one of git's commands talk to it."""
-        command = shlex.join([COMMAND, "git", self.name, service, *commits])
+    def _command(self, request: str, commits: Iterable[str] = ()) -> str:
+        """For a shell."""
+        command = shlex.join([COMMAND, "git", self.name, request, *commits])
         if self.host:
             configured = os.environ.get("GIT_SSH_COMMAND") or git("config", "core.sshCommand", fine=(0, 1)).strip()
             ssh = configured or shlex.quote(os.environ.get("GIT_SSH", "ssh"))
             command = f"{ssh} {shlex.join([self.host, command])}"
-        # git adds the repository's path, which the comment takes.
-        return [f"--{service}={command} #", "/"]
+        return command
+
+    def service(self, service: str, commits: Iterable[str] = ()) -> list[str]:
+        """The words that make one of git's commands talk to it. git adds the path, which the comment takes."""
+        return [f"--{service}={self._command(service, commits)} #", "/"]
 
     def refs(self) -> tuple[dict[str, str], str]:
         """Those with a name that can be shown, and the one that HEAD stands for."""
         words = ["ls-remote", "--symref", *self.service("upload-pack")]
-        try:
+        with _failing_as(f"The repository of {self.label} could not be read."):
             listing = git(*words, env=_without_settings(), cwd="/")
-        except Failure:
-            raise Failure(f"The repository of {self.label} could not be read. The first message says why.") from None
         refs = {}
         for commit, ref in re.findall(r"(?m)^([0-9a-f]{40}|[0-9a-f]{64})\t(.+)$", listing):
             if ref.isprintable() and not _BAD_IN_A_REF.search(ref):
@@ -127,25 +170,56 @@ class Sandbox:
         own = git("rev-parse", "--show-object-format").strip()
         if {len(commit) for commit in commits} != {{"sha1": 40, "sha256": 64}[own]}:
             raise Failure(f"This repository uses {own}, and that of {self.label} does not.")
-        # Beside the user's objects there is room for more.
-        with tempfile.TemporaryDirectory(prefix="tmp_keyless-", dir=_path("objects")) as place:
-            apart, env = Path(place), {**_without_settings(), "GIT_DIR": place}
-            git("init", "--quiet", "--bare", "--template=", f"--object-format={own}", env=env)
+        with _repository_apart() as (apart, env), _failing_as(f"Nothing was taken from {self.label}."):
             git("config", "fetch.fsckObjects", "true", env=env)
             (apart / "objects/info/alternates").write_text("../..\n")
             if _path("shallow").exists():
                 shutil.copyfile(_path("shallow"), apart / "shallow")
             # Without --lock-pack, git 2.39 crashes after it has checked the pack.
             words = ["fetch-pack", "--keep", "--lock-pack", "--thin", "--quiet", "--no-progress", "--stdin"]
-            try:
-                git(*words, *self.service("upload-pack"), feed=sorted(commits), env=env)
-            except Failure:
-                raise Failure(f"Nothing was taken from {self.label}. The first message says why.") from None
+            git(*words, *self.service("upload-pack"), feed=sorted(commits), env=env)
+            self._bring_large_files(_large_files(commits, ["--alternate-refs"], env))
             for path in apart.glob("objects/pack/*.pack"):
                 with path.open("rb") as pack:
                     git("index-pack", "--stdin", stdin=pack)
         if not _has(commits):
             raise Failure(f"{self.label} lacks part of its commits' history, as a shallow clone does, and so do you.")
+
+    def _bring_large_files(self, files: Mapping[str, Path]) -> None:
+        """They come as a pack of plain blobs. Each is kept only under its own hash, and only if it was asked for."""
+        wanted = {name: path for name, path in files.items() if not path.exists()}
+        if not wanted:
+            return
+        with _repository_apart() as (apart, env), (apart / "received").open("w+b") as pack:
+            run(["sh", "-c", self._command("upload-lfs")], wanted, stdout=pack, env=_without_settings())
+            pack.seek(0)
+            git("index-pack", "--stdin", stdin=pack, env=env)
+            listing = git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)", env=env)
+            for blob in listing.split()[: len(wanted)]:
+                digest = hashlib.sha256()
+                with (apart / "draft").open("w+b") as file:
+                    git("cat-file", "blob", blob, stdout=file, env=env)
+                    file.seek(0)
+                    while chunk := file.read(1 << 20):
+                        digest.update(chunk)
+                if path := wanted.pop(digest.hexdigest(), None):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(file.name, path)
+        if wanted:
+            remark(f"keyless: {self.label} sent only pointers for some files of Git LFS (files: {len(wanted)}).")
+
+    def send_large_files(self, commits: Sequence[str], known: Sequence[str]) -> None:
+        """Before the commits, so that a push that fails here can be repeated."""
+        files = _large_files(commits, known, os.environ).values()
+        if paths := [str(path) for path in files if path.exists()]:
+            with _repository_apart() as (apart, env), (apart / "sent").open("w+b") as pack:
+                blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", feed=paths, env=env).split()
+                git("pack-objects", "--quiet", "--stdout", "--window=0", feed=blobs, stdout=pack, env=env)
+                pack.seek(0)
+                with _failing_as(f"{self.label} did not take the files of Git LFS, so nothing was pushed."):
+                    run(["sh", "-c", self._command("receive-lfs")], stdin=pack, env=_without_settings())
+        if len(paths) < len(files):
+            remark(f"keyless: you have only pointers for some files of Git LFS (files: {len(files) - len(paths)}).")
 
 
 def _renamed(refs: Mapping[str, str], old: str, new: str) -> dict[str, str]:
@@ -157,6 +231,8 @@ class Helper:
         self._sandbox = Sandbox(address)
         # A remote with a name has its own refspec. Outside a repository, git can only be asking for the list.
         self._keeps_branches = remote == f"keyless::{address}" and bool(os.environ.get("GIT_DIR"))
+        self._known: list[str] = []
+        self._awaits_push = False
         self._options = {"verbosity": "1", "dry-run": "false", "object-format": "", "followtags": "", "cas": ""}
 
     def answer(self, lines: Sequence[str]) -> list[str]:
@@ -179,13 +255,20 @@ class Helper:
             return [*self._push([each for each, line in zip(arguments, lines) if line.startswith("push ")]), ""]
         raise Failure(f"git asked for {verb}, which this helper does not know.")
 
+    def finish(self) -> None:
+        """The hook of Git LFS runs between the list and the push, and looks for a server."""
+        if self._awaits_push and (hook := _path("hooks/pre-push")).is_file() and b"git lfs" in hook.read_bytes():
+            self._tell("keyless: if Git LFS stopped this push, set GIT_LFS_SKIP_PUSH=1. Its files go along anyway.")
+
     def _tell(self, text: str) -> None:
         if self._options["verbosity"] != "0":
             remark(text)
 
     def _list(self, for_push: bool) -> Iterator[str]:
         refs, head = self._sandbox.refs()
+        self._awaits_push = for_push
         if for_push:
+            self._known = sorted({at for ref, at in refs.items() if ref.startswith((PUSHED, BASE, "HEAD"))})
             shown = {**_renamed(refs, PUSHED, _HEADS), **_renamed(refs, _TAGS, _TAGS)}
         else:
             # No tag: git would follow it, and take it for one of the user's.
@@ -222,6 +305,7 @@ class Helper:
             self._tell(f"keyless: {place.removeprefix('refs/remotes/')}* is up to date.")
 
     def _push(self, refspecs: Sequence[str]) -> Iterator[str]:
+        self._awaits_push = False
         asked, sent, commits = {}, [], []
         for refspec in refspecs:
             source, _colon, ref = refspec.removeprefix("+").rpartition(":")
@@ -241,6 +325,8 @@ class Helper:
         if not sent:
             return
         is_dry = self._options["dry-run"] == "true"
+        if commits and not is_dry:
+            self._sandbox.send_large_files(commits, self._known)
         words = ["send-pack", "--thin", "--helper-status", "--no-signed", *["--dry-run"] * is_dry]
         service = self._sandbox.service("receive-pack", () if is_dry else commits)
         report = git(*words, *service, *sent, fine=range(256), env={**os.environ, "GIT_ALLOW_PROTOCOL": "file"})
@@ -270,6 +356,7 @@ def main(words: Sequence[str]) -> int:
         for request in _requests(sys.stdin.buffer):
             sys.stdout.buffer.writelines([os.fsencode(line + "\n") for line in helper.answer(request)])
             sys.stdout.buffer.flush()
+        helper.finish()
     except (Failure, OSError) as error:
         remark(f"keyless: {error}")
         return 128

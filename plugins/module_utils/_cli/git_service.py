@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .._backends.choice import for_this_host
 from .._base.errors import KeylessError
+from .._inside import store_lfs
 from .._sandbox import launch, resets
 from .._sandbox.backend import BASELINE, Backend
 from .._sandbox.review import object_copy, pushes
@@ -16,7 +17,7 @@ from . import git_helper
 from .output import remark, say
 from .session import run_in
 
-REQUESTS = ("base", "upload-pack", "receive-pack")
+REQUESTS = ("base", "upload-pack", "receive-pack", "upload-lfs", "receive-lfs")
 _CHECK = """git rev-parse --resolve-git-dir .git >/dev/null 2>&1 || {
     echo "keyless: The workspace of $KEYLESS_SANDBOX is not the top of a git repository." >&2; exit 1; }
 """
@@ -47,9 +48,15 @@ def git(options: argparse.Namespace) -> int:
         if sandbox.has_clone and not launch.may_run(sandbox):
             return _upload_a_copy(backend, name)
         return run_in(name, ["sh", "-c", _UPLOAD])
+    if options.request == "upload-lfs":
+        live = (Repositories(tree).at("") for tree in _workspaces(backend, name)[1:])
+        object_copy.upload_large_files(next(live, None), re.findall(r"\b[0-9a-f]{64}\b", sys.stdin.read()))
+        return 0
     backend.settings.ready(name)
     if sandbox.workspace.mode == "ro":
         raise KeylessError(f"The workspace of {name} is its source, read-only. Commit there, and the agent sees it.")
+    if options.request == "receive-lfs":
+        return run_in(name, ["python3", "-IS", "-c", Path(store_lfs.__file__).read_text("utf-8")])
     if sandbox.has_clone:
         pushes.note(backend.work(name), options.commits)
     return run_in(name, ["sh", "-c", _RECEIVE, "sh", _base(backend, name) if options.commits else ""])

@@ -48,3 +48,15 @@ def upload(git: GitDirectory) -> None:
         if head.removeprefix("ref: ") in refs or re.fullmatch(OBJECT_NAME, head):
             scratch.put(".git/HEAD", [os.fsencode(f"{head}\n")])
         scratch.run(["upload-pack", "."], sys.stdin.fileno(), sys.stdout.buffer)
+
+
+def upload_large_files(git: GitDirectory | None, names: Sequence[str]) -> None:
+    """Print a pack with those that Git LFS has stored there."""
+    with scratch_git.repository(bool(git and git.is_sha256)) as scratch:
+        paths = [f"lfs/objects/{name[:2]}/{name[2:4]}/{name}" for name in names]
+        if git:
+            for path in paths:
+                _copy(git, path, scratch)
+        copied = (f".git/{path}\n".encode() for path in paths if (scratch.top / ".git" / path).exists())
+        blobs = scratch.run(["hash-object", "-w", "--no-filters", "--stdin-paths"], copied)
+        scratch.run(["pack-objects", "--quiet", "--stdout", "--window=0"], [blobs], sys.stdout.buffer)
