@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, replace
 
 from ..._base.errors import KeylessError
 from ..backend import BASELINE, Backend, Change
+from ..own_files import OwnFiles
 from .compare import compare
 
 
@@ -42,16 +44,23 @@ def choose(backend: Backend, name: str, label: str | None) -> str:
     return label or known[-1]
 
 
-def _is_ours(change: Change, backend: Backend, name: str, label: str) -> bool:
-    """The collection itself puts the seeds in a home, and renews them."""
+def _the_agents(changes: list[Change], backend: Backend, name: str, label: str) -> list[Change]:
+    """The collection itself puts the seeds and the files of `home` in a home, renews them and removes them."""
     work = backend.work(name)
-    return (
-        change.part == "home"
-        and work.holds_seed(change.path)
-        and (
-            change.change == "added" or replace(work, top=backend.snapshots.saved(name, label)).holds_seed(change.path)
+    now, seeds = OwnFiles(work), work.origin().home_files
+    saved = functools.cache(lambda: OwnFiles(replace(work, top=backend.snapshots.saved(name, label))))
+
+    def is_ours(change: Change) -> bool:
+        path = change.path
+        if change.type == "directory":
+            return now.made_directory(path)
+        return (
+            (path in seeds or now.knows(path))
+            and (now.is_replaceable(path) or (change.change == "removed" and now.is_withdrawn(path)))
+            and (change.change == "added" or saved().is_replaceable(path))
         )
-    )
+
+    return [change for change in changes if change.part != "home" or not is_ours(change)]
 
 
 def since(backend: Backend, name: str, label: str | None) -> Losses:
@@ -61,8 +70,7 @@ def since(backend: Backend, name: str, label: str | None) -> Losses:
     shared = [each.src for each in backend.settings.find(name).sandbox.shared() if each.mode == "rw"]
     notes = [f"{path} is mounted rw, so no snapshot covers it." for path in shared]
     try:
-        seeds, others = backend.work(name).origin().home_files, backend.snapshots.other_changes(name, label)
-        found += [one for one in others if not (one.path in seeds and _is_ours(one, backend, name, label))]
+        found += _the_agents(backend.snapshots.other_changes(name, label), backend, name, label)
     except KeylessError as error:
         # ZFS cannot compare a dataset that is full, and that is when a reset is needed most.
         notes.append(f"Only the workspace could be compared: {error}")
