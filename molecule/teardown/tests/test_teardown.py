@@ -9,6 +9,7 @@ import pytest
         "/var/log/keyless",
         "/run/keyless",
         "/usr/local/bin/keyless",
+        "/usr/local/bin/git-remote-keyless",
         "/var/lib/keyless/gate",
     ],
 )
