@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.deployment import attempt, changes, eventually, inside, keyless, running, site, steps
-from tests.support.terminal import Terminal
+from tests.support.terminal import STOPS_ITSELF, Terminal
 from tests.support.world import LIVE, SITE, as_operator
 
 PORT = 15173
@@ -110,14 +110,7 @@ def test_a_joined_command_behaves_as_one_on_its_own(up):
 def test_control_z_gives_the_shell_back_and_fg_returns(is_up, up):
     if is_up:
         up("codex")
-    # As an agent does it: the key comes as a byte, and it then stops itself and waits.
-    agent = """
-import os, signal, tty
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT]); tty.setraw(0); print("re" + "ady", flush=True)
-while os.read(0, 1) == b"\\x1a":
-    os.kill(0, signal.SIGTSTP); signal.sigwait([signal.SIGCONT]); print("res" + "umed", flush=True)
-"""
-    terminal = Terminal("env", f"AGENT={agent}", "PS1=host> ", "bash", "--norc")
+    terminal = Terminal("env", f"AGENT={STOPS_ITSELF}", "PS1=host> ", "bash", "--norc")
     terminal.type('keyless run codex -- python3 -c "$AGENT"\r')
     terminal.expect("ready")
     terminal.type("\x1a")
@@ -126,7 +119,7 @@ while os.read(0, 1) == b"\\x1a":
     terminal.expect("resumed")
     terminal.type("q")
     terminal.expect("status 0x")
-    without_a_shell = Terminal("keyless", "run", "codex", "--", "python3", "-c", agent)
+    without_a_shell = Terminal("keyless", "run", "codex", "--", "python3", "-c", STOPS_ITSELF)
     without_a_shell.expect("ready")
     without_a_shell.type("\x1a")
     without_a_shell.expect("resumed")

@@ -141,8 +141,30 @@ def test_limits_hold_under_cgroup_v2_without_systemd(host):
     assert not host.succeeds("test -e /sys/fs/cgroup/keyless")
 
 
+def answers_ping(host):
+    return host.eventually("printf 'PING\\r\\n' | nc -N 127.0.0.1 6379 | grep PONG")
+
+
+def test_a_declared_service_runs_inside_under_the_limits_and_not_on_the_host(site, host):
+    assert answers_ping(host)
+    assert not host.succeeds("systemctl is-enabled redis-server || systemctl is-active redis-server")
+    assert site.output("klt_live", "cat by-setup; redis-cli -s /tmp/db.socket ping").split() == ["made", "PONG"]
+    assert "/keyless-klt_live.slice/" in site.output("klt_live", "cat /proc/self/cgroup")
+    assert verify(host, "klt_live") == (0, {})
+
+
+def test_up_and_down_with_a_writable_directory_of_the_operators(site, host):
+    host.sh(f"runuser -u {OPERATOR} -- sh -c 'cd {PROJECT}; echo one > .mcp.json'; keyless up klt")
+    host.sh(f"runuser -u {OPERATOR} -- sed -i s/one/two/ {PROJECT}/.mcp.json")
+    assert site.output("klt", "touch /tmp/shared; cat .mcp.json") == "two"
+    assert "Read-only file system" in site.inside("klt", "test -e /tmp/shared && echo >> .mcp.json").stderr
+    host.sh(f"keyless down klt; rm {PROJECT}/.mcp.json")
+    assert not host.succeeds("pgrep -f 'keyless --hol[d] klt$'")
+
+
 def test_after_a_reboot_it_works_with_no_run(site, host):
     site.reboot()
+    assert answers_ping(host)
     assert verify(host, "klt") == (0, {})
     assert site.output("klt-agent", "deno-agent 'Still here.'") == "Still here."
 

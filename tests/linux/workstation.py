@@ -26,6 +26,15 @@ SANDBOXES = [
     },
     # To systemd, a dash in a name means "inside".
     {"name": "klt-agent", "agent": "deno", "workspace": PROJECT, "limits": {"memory": "1G"}},
+    {
+        "name": "klt_live",
+        "workspace": PROJECT,
+        "packages": ["redis-server"],
+        "setup": "echo made > by-setup",
+        "services": {"db": "redis-server --unixsocket /tmp/db.socket --save ''"},
+        "ports": 6379,
+        "limits": {"memory": "500M"},
+    },
 ]
 _WORLD = f"""
 dpkg -s netcat-openbsd ansible-core sudo >/dev/null || {{

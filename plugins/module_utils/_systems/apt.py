@@ -26,9 +26,15 @@ def missing(wanted: Sequence[str], present: set[str]) -> list[str]:
     return sorted({names[0] for names in choices if present.isdisjoint(names)})
 
 
+def _enabled_units() -> set[str]:
+    listing = ["systemctl", "list-unit-files", "--state=enabled", "--type=service,socket", "--no-legend"]
+    rows = run(listing).stdout.splitlines() if systemd_is_running() else []
+    return {unit for unit in (row.split()[0] for row in rows) if "@." not in unit}
+
+
 def install(names: Sequence[str], units: Sequence[str]) -> None:
-    """Install `names`, and leave the systemd `units` that come with them stopped and disabled."""
-    masked = units and systemd_is_running()
+    """Install `names`, and leave their services stopped and disabled. The systemd `units` never even start."""
+    masked, enabled = units and systemd_is_running(), _enabled_units()
     if masked:
         run(["systemctl", "mask", "--runtime", *units])
     try:
@@ -43,6 +49,9 @@ def install(names: Sequence[str], units: Sequence[str]) -> None:
             run(["systemctl", "unmask", "--runtime", *units])
     if units and find_program("systemctl"):
         run(["systemctl", "disable", *units])
+    # A database that a sandbox asked for must not also run on the host.
+    if unasked := sorted(_enabled_units() - enabled):
+        run(["systemctl", "disable", "--now", "--", *unasked])
     absent = missing(names, installed())
     if absent:
         raise KeylessError(f"apt-get succeeded, yet these packages are not installed: {', '.join(absent)}")
