@@ -216,7 +216,7 @@ def test_a_workspace_can_come_from_a_git_url_that_the_sandbox_cannot_reach():
         shell("over-ssh", workspace=f"git@198.18.0.10:{INTERNET}/git/project.git", secrets={"GIT_SSH_KEY": ssh_key}),
     )
     for name in ("over-https", "over-ssh"):
-        assert inside(name, "ls package.json; test ! -e .npmrc; git status --short") == "package.json\n"
+        assert inside(name, "ls package.json; test -s .npmrc; git status --short") == "package.json\n"
     assert attempt("over-ssh", "git fetch").returncode != 0
     assert subprocess.run(["grep", "-rF", ssh_key.splitlines()[2], WORK], check=False).returncode == 1
 

@@ -83,7 +83,7 @@ def test_a_home_is_private_and_lasts():
 
 
 def test_a_clone_leaves_out_secrets_and_its_changes_stay_inside():
-    assert inside("claude", "ls -A . api | xargs") == ".: .git api index.html link api:\n"
+    assert inside("claude", "ls -A . api | xargs") == ".: .env.example .git api index.html link api:\n"
     assert attempt("claude", "grep -rE 'dotenv-secret|remote-secret|header-secret' .").returncode == 1
     assert inside("claude", "git remote get-url origin") == "https://git.test/project.git\n"
     changed = inside(

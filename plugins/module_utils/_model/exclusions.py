@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from .._base import system
+from .sandbox import Workspace
 
 
 def is_excluded(relative: PurePosixPath, is_directory: bool, patterns: Sequence[str]) -> bool:
@@ -23,6 +24,16 @@ def is_excluded(relative: PurePosixPath, is_directory: bool, patterns: Sequence[
         if _matches(relative.parts, segments):
             return True
     return False
+
+
+def spares_committed(patterns: Sequence[str]) -> bool:
+    """The default list keeps only uncommitted content out. A list of the user's own keeps out whatever it names."""
+    return tuple(patterns) == Workspace.exclude
+
+
+def as_own(patterns: Sequence[str]) -> tuple[str, ...]:
+    """Order has no meaning, so it can tell a list that repeats the default from the default, in every stored file."""
+    return tuple(reversed(patterns) if spares_committed(patterns) else patterns)
 
 
 def excluded_by(path: str, patterns: Sequence[str]) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .._base.errors import KeylessError
-from . import values
+from . import exclusions, values
 from .reader import Field
 from .sandbox import Mount, Workspace
 
@@ -34,7 +34,7 @@ def read_workspace(field: Field) -> Workspace:
     exclude = field["exclude"].each(_pattern, split=False)
     if exclude and mode != "clone":
         field["exclude"].complain(f"mode {mode} shows the whole directory. Use mode: clone, or write exclude: [].")
-    return Workspace(source, mode) if field["exclude"].is_empty else Workspace(source, mode, tuple(exclude))
+    return Workspace(source, mode) if field["exclude"].is_empty else Workspace(source, mode, exclusions.as_own(exclude))
 
 
 def _source(value: object) -> str:

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import re
-import shlex
 import stat
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from .._base import copies, files, trees
-from .._base.commands import run
-from .._base.errors import KeylessError
-from .._model.exclusions import is_excluded
-from .._model.sandbox import SSH_KEY_SECRET, Confinement, Workspace
-from . import git_setup, host_keys, launch
+from .._base import copies, trees
+from .._model.sandbox import Confinement
+from . import clone_download, clone_git, clone_linked, clone_omissions, linked
+from .clone_omissions import Omissions
 from .work import Work
 
 #: The commit at which a clone began.
@@ -37,106 +30,52 @@ def without_credentials(text: bytes) -> bytes:
 
 def fill(target: Path, source: str | None, sandbox: Confinement, owner: tuple[int, int]) -> list[str]:
     """Fill the empty directory `target`, which `owner` can reach. Returns warnings about what came along."""
-    excludes = functools.partial(is_excluded, patterns=sandbox.workspace.exclude)
-    warnings: list[str] = []
     if source is None:
-        excluded = []
-    elif source.startswith("/"):
-        excluded = copies.copy(source, target, excludes)
-    else:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
-            download = _download(Path(scratch).resolve(), source, sandbox, owner, warnings)
-            excluded = copies.copy(str(download), target, excludes)
-    return [*(f"sandbox {sandbox.name!r}: {each}" for each in warnings), *adopt(target, sandbox, owner, excluded)]
+        return adopt(target, sandbox, owner)
+    if source.startswith("/"):
+        return _copy(Path(source), target.resolve(), sandbox, owner)
+    warnings: list[str] = []
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
+        download = clone_download.download(Path(scratch).resolve(), source, sandbox, owner, warnings)
+        return [*_about(sandbox, warnings), *_copy(download, target.resolve(), sandbox, owner)]
 
 
-def has_excluded(copy: Path, sandbox: Confinement) -> bool:
+def _copy(source: Path, target: Path, sandbox: Confinement, owner: tuple[int, int]) -> list[str]:
+    left = Omissions(source, sandbox.workspace.exclude)
+    copies.copy(str(source), target, left)
+    if link := linked.find(source):
+        clone_linked.bring_history(link, target)
+    return adopt(target, sandbox, owner, left)
+
+
+def can_be_adopted(copy: Path, sandbox: Confinement) -> bool:
+    """Whether a copy of the whole source is what `fill` would have made."""
+    left = Omissions(copy, sandbox.workspace.exclude)
     nodes = trees.walk_whole(copy)
-    return any(is_excluded(PurePosixPath(node.path), node.is_directory, sandbox.workspace.exclude) for node in nodes)
+    return not linked.named_by(copy) and not any(left(PurePosixPath(node.path), node.is_directory) for node in nodes)
 
 
-def adopt(copy: Path, sandbox: Confinement, owner: tuple[int, int], excluded: Sequence[str] = ()) -> list[str]:
+def adopt(copy: Path, sandbox: Confinement, owner: tuple[int, int], left: Omissions | None = None) -> list[str]:
     """Make a copy of the source the agent's."""
+    paths = []
     for node in trees.walk_whole(copy):
+        paths.append(node.path)
         if stat.S_ISREG(node.status.st_mode) and _NAMES_A_REMOTE.fullmatch(node.path):
             (copy / node.path).write_bytes(without_credentials((copy / node.path).read_bytes()))
     trees.give(copy, owner)
-    _hide_from_git(copy, excluded, owner)
-    _mark_base(copy, owner)
-    return [f"sandbox {sandbox.name!r}: {each}" for each in _history_warnings(copy, sandbox.workspace.exclude, owner)]
+    warnings = clone_omissions.settle(copy, left, owner) if left else []
+    git = clone_git.at(copy, "", owner)
+    if git and (head := git.head()):
+        git("update-ref", "--no-deref", BASE_REF, head)
+    if not git and ".git" in paths:
+        warnings.append("its .git is incomplete or leads out of the source, so git may not work in the clone.")
+    return _about(sandbox, [*warnings, *clone_omissions.history_warnings(copy, git, sandbox.workspace.exclude, paths)])
+
+
+def _about(sandbox: Confinement, warnings: list[str]) -> list[str]:
+    return [f"sandbox {sandbox.name!r}: {each}" for each in warnings]
 
 
 def note_origin(work: Work, sandbox: Confinement, new: Path) -> None:
     declared = sandbox.workspace
     work.save(replace(work.origin(), source=declared.src, exclude=declared.exclude, fingerprint=trees.fingerprint(new)))
-
-
-def _git(words: Sequence[str], directory: Path, owner: tuple[int, int], env: Mapping[str, str], **options: Any) -> str:
-    """Git never runs as root, and runs none of the repository's programs."""
-    inert = ["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]
-    settings = {"HOME": "/nonexistent", "XDG_CONFIG_HOME": "/nonexistent", "GIT_TERMINAL_PROMPT": "0", **env}
-    account: dict[str, Any] = {"user": owner[0], "group": owner[1], "extra_groups": [], "start_new_session": True}
-    return run(["git", *inert, *words], env=settings, cwd=directory, **account, **options).stdout
-
-
-def _download(scratch: Path, url: str, sandbox: Confinement, owner: tuple[int, int], warnings: list[str]) -> Path:
-    os.chown(scratch, *owner)
-    files.write(files.Entry(scratch / "gitconfig", git_setup.gitconfig(sandbox)))
-    with tempfile.NamedTemporaryFile("w", dir=scratch) as key, host_keys.checked(scratch, owner, warnings) as checks:
-        key.write(launch.ssh_key(sandbox) or "\n")
-        key.flush()
-        os.chown(key.name, *owner)
-        ssh = ["ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "IdentityAgent=none", *checks, "-i", key.name]
-        env = {
-            **{name: value for name, value in sandbox.env.items() if name.startswith("GIT_")},
-            **{name: value for name, value in sandbox.secrets.items() if name != SSH_KEY_SECRET},
-            "GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"),
-            "GIT_SSH_COMMAND": shlex.join(ssh),
-        }
-        try:
-            _git(["clone", "--quiet", "--", url, "clone"], scratch, owner, env)
-        except KeylessError as error:
-            private = KeylessError(f"{error}\nA private repository needs GIT_TOKEN or GIT_SSH_KEY in secrets.")
-            raise host_keys.refusal(str(error)) or private from error
-    return scratch / "clone"
-
-
-def _hide_from_git(tree: Path, excluded: Sequence[str], owner: tuple[int, int]) -> None:
-    """Without this, `git add -A` would commit the deletion of a tracked file that was only left out."""
-    if not excluded or not (tree / ".git/index").is_file():
-        return
-    left_out = set(excluded)
-    tracked = [
-        name
-        for name in _git(["ls-files", "-z"], tree, owner, {}).split("\0")
-        if name in left_out or any(str(parent) in left_out for parent in Path(name).parents)
-    ]
-    if tracked:
-        _git(["update-index", "--skip-worktree", "-z", "--stdin"], tree, owner, {}, stdin="\0".join(tracked))
-
-
-def _mark_base(tree: Path, owner: tuple[int, int]) -> None:
-    if (tree / ".git").is_symlink() or not (tree / ".git/HEAD").is_file():
-        return
-    here = {"GIT_DIR": ".git"}
-    head = _git(["rev-parse", "--quiet", "--verify", "HEAD^{commit}"], tree, owner, here, check=False).strip()
-    if head:
-        _git(["update-ref", "--no-deref", BASE_REF, head], tree, owner, here)
-
-
-def _history_warnings(tree: Path, exclude: Sequence[str], owner: tuple[int, int]) -> list[str]:
-    def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
-        return sorted(name for name in set(names) if is_excluded(PurePosixPath(name), True, patterns))[:10]
-
-    has_history = bool(exclude) and (tree / ".git/HEAD").is_file()
-    objects = _git(["rev-list", "--objects", "--all"], tree, owner, {}).splitlines() if has_history else []
-    copied = (node.path for node in trees.walk(tree))
-    found = {
-        "git's history still holds these excluded files": matching(
-            (line.partition(" ")[2] for line in objects), exclude
-        ),
-        "workspace.exclude replaces the default list, so these were copied": (
-            matching(copied, Workspace.exclude) if exclude and not set(exclude) >= set(Workspace.exclude) else []
-        ),
-    }
-    return [f"{what}: {names!a}" for what, names in found.items() if names]

@@ -8,24 +8,36 @@ from .places import Places
 # git asks the helpers in this order.
 _TOKEN_SCOPES = {"GH_TOKEN": ' "https://github.com"', "GITLAB_TOKEN": ' "https://gitlab.com"', "GIT_TOKEN": ""}
 _HELPER = """!f() { [ "$1" != get ] || printf 'username=%s\\npassword=%s\\n' "${GIT_USERNAME:-git}" "$TOKEN"; }; f"""
+#: What `git lfs install` puts in a user's own settings, which no sandbox reads. Without it git commits whole files.
+LFS = {"clean": "git-lfs clean -- %f", "smudge": "git-lfs smudge -- %f", "process": "git-lfs filter-process"}
+# Even `git status` has LFS write to its store, so a read-only repository needs another.
+_LFS_INSIDE = (
+    "command -v git-lfs >/dev/null || { echo 'keyless: add git-lfs to the packages of this sandbox.' >&2; exit 1; }; "
+    '[ -w "$(git rev-parse --git-common-dir)" ] || set -- -c lfs.storage="${TMPDIR:-/tmp}/git-lfs"; '
+    'exec git "$@" lfs filter-process'
+)
 
 
-def _git_quote(text: str) -> str:
+def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def gitconfig(sandbox: Confinement) -> str:
     """It names the variables that hold tokens, never a token."""
     helpers = "".join(
-        f"[credential{scope}]\n\thelper = {_git_quote(_HELPER.replace('TOKEN', variable))}\n"
+        f"[credential{scope}]\n\thelper = {quoted(_HELPER.replace('TOKEN', variable))}\n"
         for variable, scope in _TOKEN_SCOPES.items()
         if variable in sandbox.secrets
     )
     # Apple's git would otherwise hand each token to the Keychain.
     helpers = helpers and f"[credential]\n\thelper =\n{helpers}"
+    lfs = "".join(f"\t{part} = {quoted(value)}\n" for part, value in {**LFS, "process": _LFS_INSIDE}.items())
+    # The operator's settings are read-only, so no branch can be given an upstream.
+    push = "[push]\n\tdefault = current\n" if sandbox.workspace.mode == "rw" else ""
     return (
-        f"[user]\n\tname = {_git_quote(sandbox.git.name)}\n\temail = {_git_quote(sandbox.git.email)}\n"
+        f"[user]\n\tname = {quoted(sandbox.git.name)}\n\temail = {quoted(sandbox.git.email)}\n"
         f"[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n{helpers}"
+        f'[filter "lfs"]\n{lfs}\trequired = true\n{push}'
     )
 
 

@@ -6,13 +6,16 @@ import os
 import pwd
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._base import files, roots, state, system
 from .._base.errors import KeylessError
+from .._model.read_files import destination, overlap
 from .._model.sandbox import Confinement, Mount, Workspace
 from .._systems.seatbelt.paths import within
+from . import linked
+from .linked import Link
 
 _SYSTEM: tuple[str, ...] = ("/boot", "/dev", "/proc", "/run", "/sys")
 _NOBODY = 65534
@@ -31,6 +34,9 @@ class Source:
     status: os.stat_result | None
     # Every link that is followed on the way, by its real place.
     links: list[str]
+    # Of a workspace whose .git is a file: where that leads, or why it cannot be followed.
+    git: Link | None = None
+    git_problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,23 @@ class Survey:
 
     def shared(self, sandbox: Confinement, workspace_at: str) -> list[Mount]:
         """With their links resolved."""
-        return [Mount(self.sources[each.src].real, each.dest, each.mode) for each in sandbox.shared(workspace_at)]
+        named = [Mount(self.sources[each.src].real, each.dest, each.mode) for each in sandbox.shared(workspace_at)]
+        return [*named, *self.for_git(sandbox, workspace_at)]
+
+    def for_git(self, sandbox: Confinement, workspace_at: str) -> list[Mount]:
+        """What a linked worktree needs besides its own files, unless `mounts` shows that already."""
+        link = None if sandbox.has_clone else self.sources[sandbox.workspace.src or ""].git
+        if link is None or link.own == link.common:
+            return []
+        return [
+            needed
+            for needed in link.mounts(workspace_at or str(link.checkout), sandbox.workspace.mode)
+            if not any(_shows(replace(one, src=self.sources[one.src].real), needed) for one in sandbox.mounts)
+        ]
+
+
+def _shows(mount: Mount, other: Mount) -> bool:
+    return _holds(mount.src, other.src) and Path(mount.dest, os.path.relpath(other.src, mount.src)) == Path(other.dest)
 
 
 def named_paths(sandbox: Confinement) -> list[tuple[str, str, str]]:
@@ -69,13 +91,23 @@ def survey(sandboxes: Iterable[Confinement]) -> Survey:
     sources = {}
     writable = set((FORMAT.load(WRITABLE_RECORD) or {}).get("directories", []))
     for sandbox in sandboxes:
-        for _field, path, mode in named_paths(sandbox):
-            real = os.path.realpath(path)
-            sources[path] = Source(real, os.lstat(real) if os.path.lexists(real) else None, _links(path))
+        for field, path, mode in named_paths(sandbox):
+            source = sources[path] = _source(path)
             if mode == "rw":
-                writable.add(real)
+                writable.add(source.real)
+            if (field, mode) == ("workspace.src", "rw") and source.git and source.git.own != source.git.common:
+                writable.add(str(source.git.common))
     people = (one for one in pwd.getpwall() if one.pw_uid == 0 or _FIRST_PERSON <= one.pw_uid < _NOBODY)
     return Survey(sources, sorted({os.path.realpath(one.pw_dir) for one in people}), sorted(writable))
+
+
+def _source(path: str) -> Source:
+    real = os.path.realpath(path)
+    source = Source(real, os.lstat(real) if os.path.lexists(real) else None, _links(path))
+    try:
+        return replace(source, git=linked.find(Path(real))) if os.path.isdir(real) else source
+    except (KeylessError, OSError) as error:
+        return replace(source, git_problem=str(error))
 
 
 def _links(path: str) -> list[str]:
@@ -113,7 +145,11 @@ def problems(sandbox: Confinement, found: Survey, cloned: bool) -> list[str]:
         f"sandbox {sandbox.name!r}, {field}: {path!r} {problem}"
         for field, path, mode in named_paths(sandbox)
         if not (mode == "clone" and cloned)
-        and (problem := _place(found.sources[path], found) or _access(found.sources[path], field, mode, owner))
+        and (
+            problem := _place(found.sources[path], found)
+            or _access(found.sources[path], field, mode, owner)
+            or (field == "workspace.src" and _git_problem(sandbox, found.sources[path], found))
+        )
     ]
 
 
@@ -159,8 +195,6 @@ def _access(source: Source, field: str, mode: str, owner: tuple[int, int] | None
     if not stat.S_ISDIR(status.st_mode) and (field == "workspace.src" or not stat.S_ISREG(status.st_mode)):
         return "is not a directory. Name one."
     if mode == "clone":
-        if any(Path(source.real, name).is_file() for name in (".git", ".git/objects/info/alternates")):
-            return "is a git worktree, submodule or shared clone, whose history lies elsewhere. Name a whole checkout."
         return None
     is_owner = owner is not None and owner[0] == status.st_uid
     if mode == "rw" and not is_owner:
@@ -170,4 +204,36 @@ def _access(source: Source, field: str, mode: str, owner: tuple[int, int] | None
         return f"belongs to {whose}. Give it to one ordinary user, or use another mode."
     if not is_owner and not status.st_mode & stat.S_IROTH:
         return "is closed to other users, and so to the agent. Let others read it (chmod o+rX)."
+    return None
+
+
+def _git_problem(sandbox: Confinement, source: Source, found: Survey) -> str | None:
+    link, checkout = source.git, Path(source.real)
+    if not (sandbox.has_clone or linked.is_worktree(checkout)):
+        return None
+    common = link.common if link else checkout / ".git"
+    if source.git_problem:
+        return source.git_problem
+    if sandbox.has_clone and (common / "objects/info/alternates").is_file():
+        return "is a shared clone, whose history lies elsewhere. Name a whole checkout."
+    if link is None:
+        return None
+    problem = _place(_source(str(common)), found)
+    if sandbox.has_clone and link.own != common and (common / "reftable").exists():
+        problem = "keeps its refs in a reftable, which cannot be split. Name the main checkout."
+    elif not sandbox.has_clone:
+        problem = problem or _obstacle(sandbox, link, found)
+    return problem and f"has its git data in {str(common)!a}, which {problem}"
+
+
+def _obstacle(sandbox: Confinement, link: Link, found: Survey) -> str | None:
+    if _holds(link.common, link.checkout):
+        return "would show the other worktrees too. Use mode: clone."
+    for needed in found.for_git(sandbox, "" if system.NAME == "macos" else "/workspace"):
+        try:
+            is_taken = any(overlap(destination(needed.dest), each.dest) for each in sandbox.mounts)
+        except KeylessError:
+            is_taken = True
+        if is_taken:
+            return f"needs the path {needed.dest!a} in the sandbox, where that cannot be mounted. Use mode: clone."
     return None

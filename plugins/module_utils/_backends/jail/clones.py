@@ -88,6 +88,6 @@ def _zfs_clone(dataset: str, sandbox: Confinement, staged: str, options: list[st
     snapshots.take([dataset], label)
     run(["zfs", "clone", *options, f"{dataset}@{label}", staged])
     # The clone is searched, not the source, which may change meanwhile.
-    if is_unfit := clone.has_excluded(place, sandbox):
+    if is_unfit := not clone.can_be_adopted(place, sandbox):
         _destroy(staged, sandbox.name)
     return not is_unfit
