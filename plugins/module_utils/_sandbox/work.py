@@ -11,6 +11,7 @@ from typing import Optional
 from .._base import files, records, state, trees
 from .._base.errors import KeylessError
 from .._model.sandbox import Workspace
+from .own_files import OwnFiles
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,11 @@ class Work:
             return True
 
     def home_changed(self) -> bool:
-        origin = self.origin()
+        origin, own = self.origin(), OwnFiles(self)
         try:
             with contextlib.suppress(FileNotFoundError), trees.opened(self.top, self.home_below.split("/")) as home:
                 others = (node.path for node in trees.walk_whole(home) if not node.is_directory)
-                return not all(self.holds_seed(path, origin) for path in others)
+                return not all(self.holds_seed(path, origin) or own.holds(path) for path in others)
         except (OSError, KeylessError):
             return True
         return False

@@ -13,6 +13,7 @@ from ..._model.sandbox import Confinement
 from ..._sandbox import clone, resets, sources
 from ..._sandbox.backend import BASELINE, Reset, Warn
 from ..._sandbox.launch import Launch
+from ..._sandbox.own_files import OwnFiles
 from ..._sandbox.work import Work
 from . import disks, sessions, snapshots, store
 
@@ -30,6 +31,7 @@ def make_home(name: str, owner: tuple[int, int]) -> None:
 
 def renew_seeds(launch: Launch, seeds: Mapping[str, str]) -> None:
     """Each start puts back those that are missing."""
+    OwnFiles(of(launch.name)).deliver(launch.owner)
     for path, text in of(launch.name).stale_seeds(seeds).items():
         draft = f".seed-{os.urandom(8).hex()}"
         with trees.unless_gone(), trees.parent_of(store.home(launch.name), path) as (parent, leaf):
