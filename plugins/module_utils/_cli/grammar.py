@@ -10,10 +10,11 @@ from typing import Any
 from .._base.version import VERSION
 from .verb import Verb
 
-#: Each is a file in verbs/. The help lists them in this order.
+#: Each is a file in verbs/, with _ for -. The help lists them in this order.
 VERBS = (
     *("run", "shell", "attach", "verify", "status", "log", "why"),
     *("snapshot", "diff", "export", "reset", "stop", "start", "eval", "completion"),
+    *("cp", "ssh-config", "sshd"),
 )
 _OVERVIEW = """\
 a day's work:
@@ -31,7 +32,7 @@ _AS_WRITTEN: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFor
 
 
 def load(name: str) -> Verb:
-    verb: Verb = importlib.import_module(f".verbs.{name}", __package__).VERB
+    verb: Verb = importlib.import_module(f".verbs.{name.replace('-', '_')}", __package__).VERB
     return verb
 
 

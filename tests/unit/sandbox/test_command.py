@@ -127,6 +127,6 @@ def test_the_installed_command_tells_the_collections_version():
 
 def test_every_verb_has_a_file_and_every_file_a_verb():
     assert sorted(grammar.VERBS) == sorted(
-        path.stem for path in (Path(grammar.__file__).parent / "verbs").glob("[!_]*.py")
+        path.stem.replace("_", "-") for path in (Path(grammar.__file__).parent / "verbs").glob("[!_]*.py")
     )
     assert all(grammar.parser_of(name).format_help() for name in grammar.VERBS)
