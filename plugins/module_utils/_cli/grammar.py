@@ -14,7 +14,7 @@ from .verb import Verb
 VERBS = (
     *("run", "shell", "attach", "verify", "status", "log", "why"),
     *("snapshot", "diff", "export", "reset", "stop", "start", "eval", "completion"),
-    *("cp", "ssh-config", "sshd"),
+    *("up", "down", "forward", "services", "cp", "ssh-config", "sshd", "git"),
 )
 _OVERVIEW = """\
 a day's work:
