@@ -13,7 +13,7 @@ ENVIRONMENTS := $(CURDIR)/.cache/environments
 # uv finds or downloads a version, but does not look among pyenv's.
 NEWEST_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python) 3.13)
 
-.PHONY: help setup demo test quick lint unit integration test-demo test-packages lock simulated-macos test-macos simulated-freebsd test-freebsd
+.PHONY: help setup demo test quick lint unit integration test-project test-demo test-packages lock simulated-macos test-macos simulated-freebsd test-freebsd
 .PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models test-linux test-upgrade benchmark
 
 help:
@@ -21,7 +21,7 @@ help:
 	@echo "make demo         set up a proxy, a gate and the sandbox 'demo' on this machine"
 	@echo "make test         all checks; the real services run in a throwaway copy of this machine"
 	@echo "make quick        ruff, mypy and the unit tests"
-	@echo "make lint | unit | integration | test-demo | test-install | simulated-macos | simulated-freebsd    one part of 'make test'"
+	@echo "make lint | unit | integration | test-project | test-demo | test-install | simulated-macos | simulated-freebsd    one part of 'make test'"
 	@echo "make test-slow    an upgrade, installed copies, a fleet over SSH, faults, full disks, budgets, killed runs, and agents on models"
 	@echo "make benchmark    print each speed target as a ratio from one run"
 	@echo "make docs         write docs/reference, and the example files into the pages that show them"
@@ -37,7 +37,7 @@ demo: .venv/ready
 # Unless test-packages counts as done, make puts off the targets that need it, and the longest would start last.
 test: .venv-test/ready test-packages
 	$(MAKE) --jobs=$(JOBS) --assume-old=test-packages --keep-going --output-sync=target --no-print-directory \
-		integration simulated-macos test-demo lint simulated-freebsd unit test-install
+		integration test-project simulated-macos test-demo lint simulated-freebsd unit test-install
 
 quick: unit
 	$(WITH_TOOLS) python tests/lint.py --quick
@@ -50,6 +50,9 @@ unit: .venv-test/ready
 
 integration: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) $(REUSING) sh tests/integration/run.sh </dev/null
+
+test-project: .venv-test/ready test-packages
+	$(IN_A_TEST_HOST) $(REUSING) sh -ec 'python -m tests.support.world; pytest -q tests/project' </dev/null
 
 test-demo: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) pytest -q tests/demo </dev/null
