@@ -14,6 +14,7 @@ from .._gate import queries
 from .._model.sandbox import Confinement, Sandbox
 from . import captured, preparation
 from .backend import BASELINE, Backend, Warn
+from .own_files import OwnFiles
 from .work import Work
 
 _SECONDS_FOR_CHECKS = 1200
@@ -79,10 +80,10 @@ def home_is_as_set_up(name: str, work: Work) -> bool:
 
 def _home_fingerprint(work: Work) -> str:
     """Without the files that the collection puts there, and renews."""
-    digest, origin = hashlib.sha256(), work.origin()
+    digest, own = hashlib.sha256(), OwnFiles(work)
     with trees.opened(work.top, work.home_below.split("/")) as home:
         for node in trees.walk_whole(home):
-            if not node.is_directory and not work.holds_seed(node.path, origin):
+            if not node.is_directory and not own.is_replaceable(node.path):
                 status = node.status
                 digest.update(ascii((node.path, status.st_mode, status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()

@@ -93,7 +93,7 @@ def _goal(options: argparse.Namespace, lost: history.Losses) -> str:
 def _announce(options: argparse.Namespace, lost: history.Losses) -> None:
     name, goal, lines = options.name, _goal(options, lost), change_lines(lost.changes)
     if len(lines) > _LOSSES_SHOWN:
-        lines[_LOSSES_SHOWN:] = [f"and more: `keyless diff {name} {lost.snapshot}` lists all {len(lost.changes)}"]
+        lines[_LOSSES_SHOWN:] = [f"and more: `keyless diff {name} {lost.snapshot} --all` lists all {len(lost.changes)}"]
     if lost.newer_snapshots:
         lines.append(f"the newer snapshots: {', '.join(lost.newer_snapshots)}")
     heading = f"Resetting {name} to {goal} ends its processes" + (", and loses:" if lines else ". No change was found.")
