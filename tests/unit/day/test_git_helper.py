@@ -175,3 +175,14 @@ def test_mistakes_are_named(pair):
     sh(pair.inside, "rm -rf .git; git init -q")
     assert "has no commits yet" in pair.git("fetch", URL, succeeds=False)
     pair.git("push", URL)
+
+
+def test_from_a_linked_worktree_of_a_repository_without_a_remote(pair):
+    sh(pair.mine, f"git remote remove origin; git worktree add -q ../linked; cd ../linked; {COMMIT} Mine")
+    pair.git("push", URL, "HEAD", cwd=pair.top / "linked")
+    sh(pair.inside, f"git merge -q host/linked; {COMMIT} Work")
+    pair.git("pull", "--ff-only", URL, cwd=pair.top / "linked")
+    assert pair.git("log", "--format=%s", "linked") == "Work\nMine\nFirst\n"
+    # git advises this.
+    pair.git("push", "--set-upstream", URL, "main")
+    assert sh(pair.inside, "git log --format=%s host/main") == "First\n"

@@ -168,3 +168,10 @@ def test_undoing_the_operators_commits_is_the_agents_work(project):
     exported = project.export("git merge -s ours host/main")
     assert {"mine", "gone", "logo"} <= {*paths(exported)}
     assert lands(project, exported)
+
+
+def test_a_pack_with_holes_does_not_fill_the_hosts_disk(project):
+    project.push(MINE)
+    exported = project.export(f"git merge host/main; {THEIRS}; truncate -s 8T .git/objects/pack/pack-a.pack")
+    assert b"+theirs" in exported.text
+    assert "has no room" in exported.notes[0]

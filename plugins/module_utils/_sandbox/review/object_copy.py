@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 
 from ..._base import trees
+from ..._base.errors import KeylessError
 from . import scratch_git
 from .compare import chunks
 from .git_state import OBJECT_FILE, OBJECT_NAME, GitDirectory
 from .scratch_git import Repository
+
+_LEFT_FREE = 256 << 20
 
 
 @contextlib.contextmanager
@@ -34,9 +38,10 @@ def _copy(git: GitDirectory, name: str, scratch: Repository) -> None:
     with contextlib.suppress(trees.Moving):
         with trees.open_file(git.top, path) as file:
             status = os.fstat(file.fileno())
-        # A file with holes costs the sandbox nothing, and its copy could fill the host's disk. Packs hardly compress.
-        if status.st_size <= (status.st_blocks << 14) + (1 << 20):
-            scratch.put(f".git/{name}", chunks(git.top, path, status.st_size))
+        # A file with holes costs the sandbox nothing, and its copy could fill the host's disk.
+        if status.st_size > shutil.disk_usage(scratch.top).free - _LEFT_FREE:
+            raise KeylessError(f"{scratch.top.parent} has no room for a copy of {path[:200]!a}.")
+        scratch.put(f".git/{name}", chunks(git.top, path, status.st_size))
 
 
 def upload(git: GitDirectory) -> None:
