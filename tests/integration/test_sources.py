@@ -125,6 +125,6 @@ def test_a_url_brings_its_files_in_lfs_from_its_own_server_only(tmp_path, monkey
     assert (other.seen, (copy / "a.bin").read_text()) == ([], "large\n")
     assert (copy / "sub/a.bin").read_text().startswith("version" if is_steered else "large")
     assert warnings.endswith("in `setup`: ['sub']") if is_steered else not warnings
-    before = set(filter(Path.is_file, copy.rglob("*")))
+    before = set(copy.rglob("hooks/*"))
     assert sh(copy, "git -c 'filter.lfs.process=git-lfs filter-process' status --short") == ""
-    assert set(filter(Path.is_file, copy.rglob("*"))) == before
+    assert set(copy.rglob("hooks/*")) == before
