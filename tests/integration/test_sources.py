@@ -128,3 +128,10 @@ def test_a_url_brings_its_files_in_lfs_from_its_own_server_only(tmp_path, monkey
     before = set(copy.rglob("hooks/*"))
     assert sh(copy, "git -c 'filter.lfs.process=git-lfs filter-process' status --short") == ""
     assert set(copy.rglob("hooks/*")) == before
+
+
+def test_why_knows_of_a_worktrees_repository_and_a_redirect_of_it_is_undone(first_run):
+    assert keyless("why", "next-rw", f"{TOP}/shop/.git/HEAD").returncode == 0
+    assert keyless("why", "next-rw", f"{TOP}/shop/.env").returncode == 1
+    assert "git was redirected" in attempt("next-rw", f"echo elsewhere > {TOP}/shop/.git/commondir").stderr
+    assert git("shop", "rev-parse", "--git-common-dir") == ".git\n"

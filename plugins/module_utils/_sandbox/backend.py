@@ -66,10 +66,14 @@ class Grant(NamedTuple):
 
 
 def declared_grants(sandbox: Confinement, workspace: str) -> list[Grant]:
+    from . import sources
+
     source, mode = sandbox.workspace.src, sandbox.workspace.mode
+    for_git = sources.survey([sandbox]).for_git(sandbox, workspace)
     return [
         Grant(workspace, mode != "ro", f"workspace, mode {mode}", None if mode == "clone" else source),
         *(Grant(each.dest, each.mode == "rw", f"mounts, mode {each.mode}", each.src) for each in sandbox.mounts),
+        *(Grant(each.dest, mode == "rw", f"git of the workspace, mode {mode}", each.src) for each in for_git),
     ]
 
 

@@ -45,7 +45,7 @@ def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Prese
     warnings = [*fit.warnings, *([brake.notice(name)] if is_braked else [])]
     own, brought = OwnFiles(work), own_wiring.adapted(sandbox, fit.launch.env, fit.seeds)
     warnings += [f"sandbox {name!r}, home: {each}" for each in own.warnings(brought)]
-    if sandbox.has_clone and has_workspace and origin.source and origin.exclude != sandbox.workspace.exclude:
+    if sandbox.has_clone and has_workspace and origin.source and set(origin.exclude) != set(sandbox.workspace.exclude):
         warnings.append(
             f"sandbox {name!r}: the clone was made with another workspace.exclude, and is not copied again."
         )

@@ -91,7 +91,7 @@ def seatbelt_policy(launch: Launch, mac: Mac) -> policy.Policy:
         "read": granted(launch, mac),
         "write": [bind.dest for bind in launch.binds if bind.writable and bind.shared],
         "scratch": [*scratch, *(bind.dest for bind in launch.binds if not bind.shared)],
-        "deny_write": _read_only_within_writable(launch),
+        "deny_write": [*_read_only_within_writable(launch), *binds.guarded_for_worktrees(launch.binds)],
         "unix_sockets": scratch,
         "connect": [*filter(None, mac.gate_ports), *launch.ports],
         "listen": launch.ports,

@@ -23,7 +23,7 @@ def renew(launch: Launch, session: Path) -> None:
 
 def undo_git_redirects(launch: Launch) -> None:
     """`commondir` sends git to other settings and hooks, and a mount cannot guard a file that does not exist yet."""
-    for repository in (str(one) for bind in launch.binds for one in binds.repositories_in(bind)):
+    for repository in (str(one) for bind in launch.binds for one in binds.repositories_in(bind, launch.binds)):
         aside = f"commondir.disabled-{os.urandom(4).hex()}"
         with (
             trees.parent_of(Path("/"), f"{repository}/commondir") as (git, name),

@@ -61,7 +61,7 @@ def select(
         made.prefix, made.is_sha256 = checkout.prefix, checkout.common.is_sha256
     if not everything:
         _pass_over_ignored(made, sides, checkout)
-        made.leave_out({each: _excluded(each, exclude) for each in made.changes})
+        made.leave_out({each: _excluded(each, exclude, made, checkout) for each in made.changes})
     _leave_out_the_unfit(made, checkout)
     if not raw:
         made.forms = conversions.forms(merged, now, made.changes, checkout)
@@ -105,10 +105,16 @@ def _pass_over_ignored(made: Selection, sides: Sequence[Repositories], checkout:
             made.left_out[f"{git}/index"] = "it cannot be read, so tracked files may count as ignored. Add --all."
 
 
-def _excluded(change: Change, exclude: Sequence[str]) -> str | None:
+def _excluded(change: Change, exclude: Sequence[str], made: Selection, checkout: Checkout) -> str | None:
     """The source may have its own, and `git apply` would then refuse the whole patch."""
-    is_excluded = change.change == "added" and excluded_by(change.path, exclude)
-    return "workspace.exclude names it. --all takes it." if is_excluded else None
+    if not excluded_by(change.path, exclude):
+        return None
+    if change.change == "added":
+        return "workspace.exclude names it. --all takes it."
+    yours = checkout.source and git_state.read(checkout.source, change.path)
+    if yours and yours != git_state.read(made.before.top_for(change.path), change.path):
+        return "yours differs from the one that the agent began with. --all takes it."
+    return None
 
 
 def _leave_out_the_unfit(made: Selection, checkout: Checkout) -> None:
