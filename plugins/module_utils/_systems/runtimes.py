@@ -13,6 +13,7 @@ from typing import Any
 
 from .._base import files, roots, system
 from .._base.commands import SYSTEM_PATH, SYSTEM_PYTHON, run
+from .._base.errors import KeylessError
 from .._base.files import Entry
 
 RUNTIMES = roots.PROGRAMS / "runtimes"
@@ -121,9 +122,18 @@ def install_npm(prefix: Path, project: Mapping[str, str]) -> None:
     files.remove(prefix)
     files.write_all(Entry(prefix / name, text) for name, text in project.items())
     verb = "ci" if "package-lock.json" in project else "install"
-    run(
-        [str(NODE_BIN / "npm"), verb, "--ignore-scripts", "--no-audit", "--no-fund"],
-        env={"PATH": f"{NODE_BIN}:{SYSTEM_PATH}", **system_trust()},
-        cwd=prefix,
-    )
+    try:
+        run(
+            [str(NODE_BIN / "npm"), verb, "--ignore-scripts", "--no-audit", "--no-fund"],
+            env={"PATH": f"{NODE_BIN}:{SYSTEM_PATH}", **system_trust()},
+            cwd=prefix,
+        )
+    except KeylessError as error:
+        files.remove(prefix)
+        if missing := re.search(r"No matching version found for (\S+)@(\S+)\.$", str(error), re.MULTILINE):
+            raise KeylessError(
+                f"npm has no release {missing[2]} of {missing[1]}. Correct agent_version, or the `npm` of your own "
+                f"agent or toolchain. `npm view {missing[1]} versions` lists the releases."
+            ) from error
+        raise
     files.write(receipt(prefix, project))
