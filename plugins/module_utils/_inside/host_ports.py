@@ -1,4 +1,4 @@
-"""Make the listed ports of the host's loopback answer at the sandbox's own, and then become the command.
+"""Make the listed ports of the host's loopback answer at the sandbox's own. As a program, then become the command.
 
 It runs as the agent, on its own, with the standard library only. Each connection goes through the gate, which decides.
 """
@@ -32,28 +32,38 @@ def copy(source: socket.socket, target: socket.socket) -> None:
         target.shutdown(socket.SHUT_WR)
 
 
-def carry(client: socket.socket, destination: str, through: str) -> None:
+def opens_tunnel(gate: socket.socket, destination: str) -> bool:
+    gate.sendall(f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n\r\n".encode())
+    reply = b""
+    # A byte at a time, since a server that speaks first follows at once.
+    while not reply.endswith(b"\r\n\r\n") and len(reply) < _LONGEST_REPLY and (byte := gate.recv(1)):
+        reply += byte
+    return reply.split()[1:2] == [b"200"]
+
+
+def carry(client: socket.socket, destinations: list[str], through: str) -> None:
+    """To the first of `destinations` that answers."""
     host, _colon, port = through.rpartition(":")
-    with contextlib.suppress(OSError), client, socket.create_connection((host, int(port))) as gate:
-        for each in (client, gate):
-            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        gate.sendall(f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n\r\n".encode())
-        reply = b""
-        # A byte at a time, since a server that speaks first follows at once.
-        while not reply.endswith(b"\r\n\r\n") and len(reply) < _LONGEST_REPLY and (byte := gate.recv(1)):
-            reply += byte
-        if reply.split()[1:2] == [b"200"]:
-            threading.Thread(target=copy, args=(client, gate), daemon=True).start()
-            copy(gate, client)
+    with contextlib.suppress(OSError), client:
+        for destination in destinations:
+            with socket.create_connection((host, int(port))) as gate:
+                if opens_tunnel(gate, destination):
+                    for each in (client, gate):
+                        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    sending = threading.Thread(target=copy, args=(client, gate))
+                    sending.start()
+                    copy(gate, client)
+                    sending.join()
+                    return
 
 
-def serve(listener: socket.socket | None, address: str, port: int, destination: str, gate: str) -> None:
+def serve(listener: socket.socket | None, address: str, port: int, destinations: list[str], gate: str) -> None:
     while listener is None:
         time.sleep(0.1)
         listener = listen(address, port)
     while True:
         try:
-            threading.Thread(target=carry, args=(listener.accept()[0], destination, gate), daemon=True).start()
+            threading.Thread(target=carry, args=(listener.accept()[0], destinations, gate)).start()
         except (OSError, RuntimeError):
             # The sandbox is at one of its limits.
             time.sleep(0.1)
@@ -64,8 +74,10 @@ def start(env: Mapping[str, str]) -> None:
     relays = []
     for destination in filter(None, env.get("KEYLESS_HOST_PORTS", "").split(",")):
         host, _colon, port = destination.rpartition(":")
-        for address in ("127.0.0.1", "::1") if host == "localhost" else (host.strip("[]"),):
-            relays.append((listen(address, int(port)), address, int(port), destination, env["KEYLESS_GATE"]))
+        hosts = ("127.0.0.1", "[::1]") if host == "localhost" else (host,)
+        destinations = [f"{each}:{port}" for each in hosts]
+        for address in (each.strip("[]") for each in hosts):
+            relays.append((listen(address, int(port)), address, int(port), destinations, env["KEYLESS_GATE"]))
     if not relays:
         return
     # Twice, so that the command has no child that it did not start.

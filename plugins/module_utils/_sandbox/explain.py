@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Optional
@@ -18,6 +18,7 @@ from .._model import egress, rules
 from .._model.egress import Address, Destination, authority
 from .._model.exclusions import excluded_by
 from .._model.sandbox import Confinement, Workspace
+from . import loopback
 from .backend import Grant
 
 # A name's addresses, or None if the gate asks other name servers than this host does.
@@ -90,6 +91,44 @@ def host(asked: Destination, gate: Wanted, sandbox: Confinement, resolve: Resolv
         return Answer(False, f"`{rule}` lists it, but it leads to the gate or the proxy, which no entry opens.", rule)
     caveat = " If gate_dns_servers give it a private address, that must be listed too." if addresses is None else ""
     return Answer(True, f"The rule `{rule}` lets it through the gate.{caveat}", rule)
+
+
+def as_clients_see_it(
+    asked: Destination,
+    of_gate: Callable[[Destination], Answer],
+    sandbox: Confinement,
+    env: Mapping[str, str],
+    *,
+    shares_loopback: bool,
+) -> Answer:
+    """Clients do not ask the gate about the sandbox's own addresses. `env` is the sandbox's."""
+    (name, port), answer, address = asked, of_gate(asked), egress.as_address(asked.host)
+    is_loopback, is_anywhere = egress.is_loopback(name), bool(address and address.is_unspecified)
+    is_own = is_anywhere or (name in (sandbox.name, env.get("KEYLESS_ADDRESS")) and not shares_loopback)
+    # All of these lead to a server at 127.0.0.1.
+    same = ["localhost", "127.0.0.1"] if name in ("localhost", "127.0.0.1", "0.0.0.0") else [name]
+    same += ["localhost"] * (name == "::1")
+    for listed in (each for each in loopback.host_ports_in(env) if each.port == port and each.host in same):
+        if (verdict := of_gate(listed)).allowed:
+            way = "directly, around the gate" if shares_loopback else "through the gate"
+            return replace(verdict, reason=f"That is the host's port. `{verdict.rule}` lets any client reach it {way}.")
+    if answer.allowed:
+        is_bypassed = is_loopback or name in env.get("no_proxy", "").split(",")
+        if is_bypassed and (answer.rule or "").startswith("egress"):
+            most = "Go and Java" if is_loopback and name not in env.get("no_proxy", "").split(",") else "Most clients"
+            caveat = f"{most} do not ask the gate about that address. Use one that can be made to: curl --noproxy ''."
+            return replace(answer, reason=f"{answer.reason} {caveat}")
+        return answer
+    if shares_loopback and (is_loopback or is_own):
+        if any(each.port == port for each in sandbox.ports):
+            return Answer(True, "That is for the sandbox's own server, and `ports` lists it.", f"ports: {port}")
+        return replace(answer, line=None) if is_own else answer
+    if is_own and answer.rule is None:
+        return Answer(True, "That is the sandbox's own address. Its own servers answer there.", "its own address")
+    if is_loopback and answer.line:
+        reason = "That is about the host's port. Inside, the sandbox's own server answers there, and needs no entry."
+        return replace(answer, reason=f"{answer.reason} {reason}")
+    return answer
 
 
 def _below(whole: str, top: str | None) -> PurePosixPath | None:

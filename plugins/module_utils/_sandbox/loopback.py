@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._base import system
-from .._base.commands import SYSTEM_PYTHON
 from .._model import egress
 from .._model.egress import Destination
 from .._model.sandbox import Sandbox
@@ -17,10 +15,9 @@ from .places import Places
 
 VARIABLE = "KEYLESS_HOST_PORTS"
 PROGRAM = "host_ports.py"
-_PYTHON = "/usr/local/bin/python3" if system.NAME == "freebsd" else SYSTEM_PYTHON
 _FIRST_UNPRIVILEGED = 1024
 _USUAL = ("localhost", "127.0.0.1", "::1")
-_RANGE = "127.0.0.0/8"
+RANGE = "127.0.0.0/8"
 # For clients that know no ranges.
 _FIRST_OF_THE_RANGE = (*(f"127.0.0.{number}" for number in range(2, 10)), "127.0.1.1")
 
@@ -54,19 +51,24 @@ def host_ports_in(env: Mapping[str, str]) -> list[Destination]:
     return [Destination(host.strip("[]"), int(port)) for host, _colon, port in pairs]
 
 
+def for_the_relay(env: Mapping[str, str]) -> dict[str, str]:
+    """What _inside/host_ports.py needs. Empty if no port is listed."""
+    return {name: env[name] for name in (VARIABLE, "KEYLESS_GATE") if VARIABLE in env}
+
+
 def with_host_ports(argv: Sequence[str], env: Mapping[str, str], config: str) -> list[str]:
-    """The command for a sandbox that has a loopback of its own."""
-    return [*((_PYTHON, "-I", "-S", f"{config}/{PROGRAM}") if env.get(VARIABLE) else ()), *argv]
+    """The command for a jail, where no program of ours runs before it."""
+    return [*(("/usr/local/bin/python3", "-I", "-S", f"{config}/{PROGRAM}") if VARIABLE in env else ()), *argv]
 
 
 def own_addresses(sandbox: Sandbox, places: Places) -> list[str]:
     """What clients reach without the gate. None of it hides a listed host that only the gate leads to."""
     direct = host_ports(sandbox, places)
     behind = [each.host for each in sandbox.egress if each not in direct and each.host not in _USUAL]
-    more = ["0.0.0.0"]
+    more = ["0.0.0.0", "::"]
     if places.loopback == "own":
         more += [sandbox.name, places.address, *_FIRST_OF_THE_RANGE]
-        more += [] if any(map(egress.is_loopback, behind)) else [_RANGE]
+        more += [] if any(map(egress.is_loopback, behind)) else [RANGE]
     # Clients take each entry for a suffix: a sandbox named `dev` would lose pkg.go.dev.
     kept = (each for each in more if each and not any(host.endswith(each) for host in behind))
     return list(dict.fromkeys([*_USUAL, places.gate, *kept]))

@@ -23,8 +23,10 @@ _TRUST = (
     *("AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
 )
 _JAVA = "JAVA_TOOL_OPTIONS"
-_AS_JAVA_SPELLS = {"::1": "[::1]", "127.0.0.0/8": "127.*"}
-# A workstation's sandbox reads the host's own file. A jail has another /etc, so it gets a copy.
+_AS_JAVA_SPELLS = {"::1": "[::1]", "::": "[::]", loopback.RANGE: "127.*"}
+# Node's fetch wants brackets, on which httpx fails. Node splits this at the spaces, and httpx sees one harmless URL.
+_FOR_NODE = "none://none/ [::1] [::]"
+# A workstation's sandbox reads the host's own files. A jail has a system of its own, so it gets copies.
 _IS_COPIED = system.NAME == "freebsd"
 
 
@@ -37,7 +39,6 @@ def environment(name: str, places: Places) -> dict[str, str]:
         "PATH": f"{places.config}/bin:{places.home}/.local/bin:/usr/local/bin:/usr/bin:/bin",
         "KEYLESS_SANDBOX": name,
         "KEYLESS_MODEL_URL": f"http://{places.gate}:{places.model_port}",
-        **_proxies(Sandbox(), places),
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
         "YARN_ENABLE_TELEMETRY": "0",
         "GIT_CONFIG_SYSTEM": f"{places.config}/gitconfig",
@@ -56,10 +57,12 @@ def way_out(sandbox: Sandbox, places: Places) -> dict[str, str]:
 def _proxies(sandbox: Sandbox, places: Places) -> dict[str, str]:
     proxy, own = f"http://{places.gate}:{places.egress_port}", loopback.own_addresses(sandbox, places)
     # Only the sandbox's own servers and the model port bypass the gate. Private addresses go through it.
-    usual = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(own)}
+    usual = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join([*own, _FOR_NODE])}
     for_java = " ".join(
         f"-D{scheme}.proxyHost={places.gate} -D{scheme}.proxyPort={places.egress_port}" for scheme in ("http", "https")
     )
+    # Java prints its options at every start, so they are kept short.
+    brief = (each for each in own if loopback.RANGE not in own or each == loopback.RANGE or not each.startswith("127."))
     return {
         **usual,
         **{variable.upper(): value for variable, value in usual.items()},
@@ -68,7 +71,7 @@ def _proxies(sandbox: Sandbox, places: Places) -> dict[str, str]:
         **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), proxy),
         "MAVEN_OPTS": for_java,
         # The one setting that reaches every JVM: Gradle's daemon, a forked test, a JDK that a project downloads.
-        _JAVA: f"{for_java} -Dhttp.nonProxyHosts={'|'.join(_AS_JAVA_SPELLS.get(each, each) for each in own)}",
+        _JAVA: f"{for_java} -Dhttp.nonProxyHosts={'|'.join(_AS_JAVA_SPELLS.get(each, each) for each in brief)}",
     }
 
 
@@ -83,7 +86,7 @@ def files(sandbox: Sandbox, places: Places) -> dict[str, str]:
     if (bundle := read_text(Path(authorities.BUNDLE))) is not None:
         found[_JAVA_STORE] = authorities.as_java_store(bundle).decode("utf-8", "surrogateescape")
         found.update({_PEM: bundle} if _IS_COPIED else {})
-    if places.loopback == "own" and loopback.host_ports(sandbox, places):
+    if _IS_COPIED and loopback.host_ports(sandbox, places):
         found[loopback.PROGRAM] = inspect.getsource(host_ports)
     return found
 

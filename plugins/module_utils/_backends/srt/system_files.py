@@ -12,13 +12,7 @@ from ..._systems import openssh
 from ..._systems.runtimes import NODE_BIN
 from . import package_settings
 
-_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-ENVIRONMENT = {
-    "SHELL": "/bin/bash",
-    "TMPDIR": "/tmp",
-    # Trust what the host trusts.
-    **dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "PIP_CERT"), _CERTIFICATES),
-}
+ENVIRONMENT = {"SHELL": "/bin/bash", "TMPDIR": "/tmp"}
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/sys/devices/system/cpu")
 # Not all of /etc: files such as pip.conf and environment are world-readable, and can hold tokens.
 _ETC = (
@@ -61,6 +55,6 @@ def in_place(path: str) -> tuple[str, str, str]:
         return "--symlink", os.readlink(path), path
     name = path.removeprefix("/etc/")
     if name != path and not _AS_THEY_ARE.match(name):
-        # A link costs far less than a mount. It is relative, so that bubblewrap can put one of `mounts` over it.
-        return "--symlink", f"{'../' * name.count('/')}..{package_settings.COPIES}/{name}", path
+        # A link costs far less than a mount.
+        return "--symlink", f"{package_settings.COPIES}/{name}", path
     return "--ro-bind-try", path, path

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import functools
 import os
 import socket
 from collections.abc import Sequence
 
 from ..._backends.choice import for_this_host
+from ..._base import system
 from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._gate import brake, queries, wanted
@@ -24,7 +26,8 @@ from ..verb import JSON, NAME, Verb, argument, flag
 
 def why(options: argparse.Namespace) -> int:
     backend, name, target = for_this_host(), options.name, options.target
-    sandbox = backend.settings.find(name).sandbox
+    launch = backend.settings.find(name)
+    sandbox = launch.sandbox
     if target.startswith(("/", "./", "../")) or target in (".", ".."):
         target = os.path.abspath(target).replace("//", "/")
         answer = _about_a_path(target, options.write, backend.grants(name), sandbox.workspace)
@@ -33,7 +36,8 @@ def why(options: argparse.Namespace) -> int:
     else:
         gate, asked = wanted.load(), explain.parse_destination(target)
         target = egress.authority(*asked)
-        answer = explain.host(asked, gate, sandbox, _resolver(gate))
+        of_gate = functools.partial(explain.host, gate=gate, sandbox=sandbox, resolve=_resolver(gate))
+        answer = explain.as_clients_see_it(asked, of_gate, sandbox, launch.env, shares_loopback=system.NAME == "macos")
         if answer.allowed and gate.settings.dns_servers and queries.led_to_a_private_address(name, asked.host):
             reason = "It is listed, but when last tried it led to a private address, which `egress` must list too."
             answer = explain.Answer(False, reason, answer.rule)
