@@ -7,6 +7,13 @@ node:
     # `fetch` needs this, and it reserves ten gigabytes.
     node: [-e, "new WebAssembly.Memory({initial: 1})"]
     npm: [--version]
+  home_files:
+    # Yarn 2 and later know no no_proxy.
+    .yarnrc.yml: |
+      networkSettings:
+        localhost: {httpProxy: "", httpsProxy: ""}
+        127.*: {httpProxy: "", httpsProxy: ""}
+        0.0.0.0: {httpProxy: "", httpsProxy: ""}
   freebsd:
     packages: [node, npm]
   linux: &node
@@ -14,6 +21,7 @@ node:
       node: [$node/node]
       npm: [$node/node, $node/npm]
       npx: [$node/node, $node/npx]
+      corepack: [$node/node, $node/corepack]
   macos: *node
 
 python:
@@ -43,6 +51,69 @@ deno:
     npm: deno
     commands:
       deno: [$npm/@deno/darwin-$arch/deno]
+
+go:
+  env:
+    GOBIN: $home/.local/bin
+  checks: {go: [version]}
+  freebsd:
+    packages: [go]
+  linux:
+    # The second chooses the build that has cgo, which `go test -race` needs.
+    conda: [go==1.26.3, _go_select==2.3.0]
+    packages: [gcc, g++, libc6-dev, pkg-config]
+    # That build would look for conda-forge's own compilers.
+    env: {CC: cc, CXX: c++}
+    commands:
+      go: [$conda/bin/go]
+      gofmt: [$conda/bin/gofmt]
+  macos:
+    packages: [go]
+
+rust:
+  env:
+    CARGO_INSTALL_ROOT: $home/.local
+  checks: {rustc: [--version], cargo: [--version]}
+  freebsd:
+    packages: [rust]
+  linux:
+    conda: [rust==1.96.0]
+    packages: [gcc, g++, libc6-dev, pkg-config]
+    commands:
+      cargo: [$conda/bin/cargo]
+      cargo-clippy: [$conda/bin/cargo-clippy]
+      cargo-fmt: [$conda/bin/cargo-fmt]
+      rustc: [$conda/bin/rustc]
+      rustdoc: [$conda/bin/rustdoc]
+      rustfmt: [$conda/bin/rustfmt]
+  macos:
+    packages: [rust]
+
+java:
+  checks: {javac: [-version], mvn: [--version], gradle: [--version]}
+  freebsd:
+    packages: [openjdk25, maven, gradle]
+    env: {JAVA_HOME: /usr/local/openjdk25}
+  linux:
+    conda: [openjdk==25.0.2, maven==3.9.16, gradle==9.3.1]
+    env: {JAVA_HOME: $conda/lib/jvm}
+    commands:
+      gradle: [$conda/bin/gradle]
+      mvn: [$conda/bin/mvn]
+      jar: [$conda/bin/jar]
+      jarsigner: [$conda/bin/jarsigner]
+      java: [$conda/bin/java]
+      javac: [$conda/bin/javac]
+      javadoc: [$conda/bin/javadoc]
+      javap: [$conda/bin/javap]
+      jcmd: [$conda/bin/jcmd]
+      jdb: [$conda/bin/jdb]
+      jdeps: [$conda/bin/jdeps]
+      jlink: [$conda/bin/jlink]
+      jshell: [$conda/bin/jshell]
+      keytool: [$conda/bin/keytool]
+  macos:
+    packages: [openjdk, maven, gradle]
 
 clojure:
   checks: {java: [-version], mvn: [--version]}

@@ -1,4 +1,4 @@
-"""A stand-in internet inside a test host: DNS, web servers, a git forge and three package registries.
+"""A stand-in internet inside a test host: DNS, web servers, a git forge and five package registries.
 
     python -m tests.support.internet --dir /tmp/internet
 
@@ -10,6 +10,7 @@ repository and the logs. It needs Debian's git, iproute2, openssh-client, openss
     DIR/ca.crt                the authority behind ports 443 and 8443
     DIR/ssh/id_ed25519        logs in to ssh://git@git.test/DIR/git/project.git; known_hosts is beside it
     https://git.test/project.git   https://npm.test/   https://pypi.test/simple/   https://maven.test/maven2/
+    https://go.test/   sparse+https://crates.test/
 """
 
 PUBLIC_ADDRESS = "198.18.0.10"

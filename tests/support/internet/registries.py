@@ -1,4 +1,4 @@
-"""The package `tiny-adder` for npm and pip, and a parent POM for Maven. Each is the same bytes on every start."""
+"""The package `tiny-adder` for npm, pip, Go and Cargo, and a parent POM for Maven. The bytes never change."""
 
 import base64
 import functools
@@ -20,16 +20,28 @@ POM = b"""<project xmlns="http://maven.apache.org/POM/4.0.0">
 """
 
 
-def npm(origin):
-    manifest = {"name": "tiny-adder", "version": "1.0.0", "main": "index.js"}
-    files = {"package.json": json.dumps(manifest), "index.js": "module.exports = (a, b) => a + b;\n"}
+def tarred(top, files):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, text in files.items():
-            member = tarfile.TarInfo(f"package/{name}")
+            member = tarfile.TarInfo(f"{top}/{name}")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
-    tarball, path = gzip.compress(buffer.getvalue(), mtime=0), "/tiny-adder/-/tiny-adder-1.0.0.tgz"
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return buffer.getvalue()
+
+
+def npm(origin):
+    manifest = {"name": "tiny-adder", "version": "1.0.0", "main": "index.js"}
+    files = {"package.json": json.dumps(manifest), "index.js": "module.exports = (a, b) => a + b;\n"}
+    tarball, path = tarred("package", files), "/tiny-adder/-/tiny-adder-1.0.0.tgz"
     digest = base64.b64encode(hashlib.sha512(tarball).digest()).decode()
     release = {**manifest, "dist": {"tarball": origin + path, "integrity": f"sha512-{digest}"}}
     index = {"name": "tiny-adder", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
@@ -52,11 +64,7 @@ def wheel():
         digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
         record += f"{name},sha256={digest},{len(content)}\n"
     files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
-    return buffer.getvalue()
+    return zipped(files)
 
 
 def pypi(origin):
@@ -74,8 +82,33 @@ def maven(_origin):
     return {path: ("text/xml", POM), f"{path}.sha1": ("text/plain", hashlib.sha1(POM).hexdigest().encode())}
 
 
+def go(_origin):
+    module, definition = "example.test/adder", b"module example.test/adder\n"
+    files = {"go.mod": definition, "adder.go": b"package adder\n\nfunc Add(a, b int) int { return a + b }\n"}
+    return {
+        f"/{module}/@v/list": ("text/plain", b"v1.0.0\n"),
+        f"/{module}/@v/v1.0.0.info": ("application/json", b'{"Version": "v1.0.0"}'),
+        f"/{module}/@v/v1.0.0.mod": ("text/plain", definition),
+        f"/{module}/@v/v1.0.0.zip": (BINARY, zipped({f"{module}@v1.0.0/{name}": files[name] for name in files})),
+    }
+
+
+def crates(origin):
+    files = {
+        "Cargo.toml": '[package]\nname = "tiny-adder"\nversion = "1.0.0"\nedition = "2021"\n',
+        "src/lib.rs": "pub fn add(a: i32, b: i32) -> i32 { a + b }\n",
+    }
+    crate = tarred("tiny-adder-1.0.0", files)
+    release = {"name": "tiny-adder", "vers": "1.0.0", "deps": [], "features": {}}
+    return {
+        "/config.json": ("application/json", json.dumps({"dl": f"{origin}/files"}).encode()),
+        "/ti/ny/tiny-adder": (BINARY, json.dumps({**release, "cksum": hashlib.sha256(crate).hexdigest()}).encode()),
+        "/files/tiny-adder/1.0.0/download": (BINARY, crate),
+    }
+
+
 @functools.cache
 def pages(host, origin):
     """Path to (content type, body), for all that `host` serves."""
-    registry = {"npm.test": npm, "pypi.test": pypi, "maven.test": maven}.get(host)
+    registry = {"npm.test": npm, "pypi.test": pypi, "maven.test": maven, "go.test": go, "crates.test": crates}.get(host)
     return {"/": ("text/plain", f"hello from {host}\n".encode()), **(registry(origin) if registry else {})}

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from . import ADDRESSES, PUBLIC_ADDRESS, forge, registries
 from .commands import run
 
-NAMES = ("web", "other", "unlisted", "git", "npm", "pypi", "maven", "internal", "private", "*.wild")
+NAMES = ("web", "other", "unlisted", "git", "npm", "pypi", "maven", "go", "crates", "internal", "private", "*.wild")
 
 
 def tls_context(directory):
