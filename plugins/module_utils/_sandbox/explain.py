@@ -16,7 +16,7 @@ from .._gate.store import Roster
 from .._gate.wanted import Wanted
 from .._model import egress, rules
 from .._model.egress import Address, Destination, authority
-from .._model.exclusions import excluded_by
+from .._model.exclusions import excluded_by, spares_committed
 from .._model.sandbox import Confinement, Workspace
 from . import loopback
 from .backend import Grant
@@ -151,7 +151,8 @@ def path(whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace,
             answer = _granted(inside, grant, write, inside != whole)
             rest = _below(inside, grant.inside) if grant.rule == "workspace, mode clone" else None
             if rest and (pattern := excluded_by(str(rest), workspace.exclude)):
-                return replace(answer, reason=f"{answer.reason} The clone began without this file, by `{pattern}`.")
+                began = f"The clone began without this file, by `{pattern}`{_unless(workspace)}."
+                return replace(answer, reason=f"{answer.reason} {began}")
             return answer
     if obstacle:
         return Answer(False, f"The sandbox does not see it, and no mount can name it: it {obstacle}")
@@ -176,13 +177,18 @@ def _granted(inside: str, grant: Grant, write: bool, is_elsewhere: bool) -> Answ
     return Answer(False, reason, grant.rule, lines.get(grant.rule.partition(",")[0]))
 
 
+def _unless(workspace: Workspace) -> str:
+    return ", unless git tracks it: then it came as committed" if spares_committed(workspace.exclude) else ""
+
+
 def _in_the_source(whole: str, write: bool, grants: Sequence[Grant], workspace: Workspace) -> Answer | None:
     rest = _below(whole, workspace.src) if workspace.mode == "clone" else None
     if rest is None:
         return None
     if pattern := excluded_by(str(rest), workspace.exclude):
         line = f"workspace: {{exclude: {json.dumps([one for one in workspace.exclude if one != pattern])}}}"
-        reason = f"The clone leaves it out, by `{pattern}`. `keyless reset --refresh` applies a new list."
+        reason = f"The clone leaves it out, by `{pattern}`{_unless(workspace)}. "
+        reason += "`keyless reset --refresh` applies a new list."
         return Answer(False, reason, f"workspace.exclude: {pattern}", line)
     own = next(grant for grant in grants if grant.rule.startswith("workspace"))
     reason = f"The sandbox has its own copy, {own.inside / rest}, and cannot reach yours."
