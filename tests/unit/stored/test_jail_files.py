@@ -71,8 +71,9 @@ def as_read(launch):
 )
 def test_a_launch_file(wanted, name, sandbox):
     launch, stored = wanted(sandbox)[1].launch, golden.opened(store.FORMAT, name)
-    assert stored == as_read(launch)
-    assert stored.entry().text == launch.entry().text == golden.text(name)
+    launch = golden.as_released(launch, stored)
+    assert stored == as_read(launch) and stored.entry().text == launch.entry().text
+    assert golden.without_new_fields(launch, name) == golden.text(name)
     assert stored.entry().path == Path(f"/etc/keyless/jails/{sandbox}/launch.json")
 
 
@@ -86,15 +87,17 @@ def test_a_launch_file_of_the_first_release_loses_only_swapuse(wanted, name, san
         golden.opened(store.FORMAT, name),
     )
     swapuse = f',\n    "swapuse": {2 * stored.sandbox.limits.memory}'
-    assert stored == as_read(launch)
-    assert stored.entry().text == launch.entry().text == golden.text(name).replace(swapuse, "")
+    launch = golden.as_released(launch, stored)
+    assert stored == as_read(launch) and stored.entry().text == launch.entry().text
+    assert golden.without_new_fields(launch, name) == golden.text(name).replace(swapuse, "")
 
 
 @pytest.mark.parametrize(
     ("name", "sandbox"), [("jail-origin.json", "alpha"), ("jail-origin-without-clone.json", "live")]
 )
 def test_the_seeds(wanted, name, sandbox):
-    assert wanted(sandbox, context=None)[1].seeds == golden.opened(work.FORMAT, name).home_files
+    released = golden.opened(work.FORMAT, name).home_files
+    assert golden.only(wanted(sandbox, context=None)[1].seeds, released) == released
 
 
 @pytest.mark.parametrize(
