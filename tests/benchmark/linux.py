@@ -71,6 +71,17 @@ def launch():
     )
 
 
+def join():
+    def run(name):
+        return timed(lambda: subprocess.run(["keyless", "run", name, "--", "true"], input=b"", check=True))
+
+    subprocess.run(["keyless", "up", "s1"], capture_output=True, check=True)
+    try:
+        return side_by_side(lambda: run("s1"), lambda: run("s0"), rounds=20)
+    finally:
+        subprocess.run(["keyless", "down", "s1"], capture_output=True, check=True)
+
+
 def stream(port, key):
     """Seconds to the first byte of the body. A stream that is dropped or cut short is an error."""
     message = {"role": "user", "content": f"[stream {CHUNKS}]"}
@@ -114,6 +125,7 @@ def measure():
     )
     yield Row.ratio("That run with 1 sandbox, against one `ping` task", *pings, 25)
     yield Row.ratio("`keyless run NAME -- true` on Linux, against bare srt", *launch(), 1.25)
+    yield Row.ratio("That command in a sandbox that is up, against one that is not", *join(), 0.2)
     yield Row.ratio(
         f"First byte through the gate, against LiteLLM directly, {STREAMS} streams at once",
         *first_byte(),

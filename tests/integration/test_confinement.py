@@ -40,7 +40,7 @@ def test_no_command_line_on_the_host_holds_a_key_or_a_secret():
     with running("builder", "sh", "-c", "echo $GIT_TOKEN; read line") as session:
         assert session.stdout.readline() == "forge-token-for-tests\n"
         listing = subprocess.check_output(["ps", "-ewwo", "args"], text=True)
-    assert "enter.py" in listing
+    assert "enter.main" in listing
     assert [secret for secret in (*all_keys(), "forge-token-for-tests") if secret in listing] == []
 
 
