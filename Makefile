@@ -14,7 +14,7 @@ ENVIRONMENTS := $(CURDIR)/.cache/environments
 NEWEST_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python) 3.13)
 
 .PHONY: help setup demo test quick lint unit integration test-project test-demo test-packages lock simulated-macos test-macos simulated-freebsd test-freebsd
-.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models test-linux test-upgrade benchmark
+.PHONY: docs test-install test-slow test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models test-toolchains test-linux test-upgrade benchmark
 
 help:
 	@echo "make setup        install Ansible in .venv, and nothing else"
@@ -63,7 +63,7 @@ test-install: .venv-test/ready test-packages
 test-upgrade: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) $(REUSING) pytest -q --durations=5 tests/upgrade </dev/null
 
-test-slow: test-upgrade test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models
+test-slow: test-upgrade test-importer test-oldest test-newest test-fleet test-faults test-disks test-spending test-killed test-models test-toolchains
 
 test-fleet: .venv-test/ready test-packages
 	$(SUDO) $(WITH_TOOLS) pytest -q --durations=5 tests/slow/test_fleet.py </dev/null
@@ -83,6 +83,9 @@ test-killed: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -qs tests/slow/test_killed_on_linux.py' </dev/null
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -qs tests/slow/test_killed_verbs_on_linux.py' </dev/null
 	$(IN_A_TEST_HOST) pytest -qs tests/slow/test_killed_on_jails.py </dev/null
+
+test-toolchains: .venv-test/ready test-packages
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_toolchains.py' </dev/null
 
 test-models: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) $(REUSING) sh -ec 'python -m tests.support.world; molecule converge; \

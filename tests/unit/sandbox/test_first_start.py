@@ -45,7 +45,6 @@ def declared(defaults=None, **fields):
         ("cut -d, -f1 a,b", ("cut -d, -f1 a,b",)),
         (["make", "make"], ("make", "make")),
         ("cd api\r\nnpm ci\r\n", ("cd api\nnpm ci",)),
-        ([["echo", "a b", 3]], ("echo 'a b' 3",)),
     ],
 )
 def test_setup_as_people_write_it(written, read):
@@ -53,8 +52,8 @@ def test_setup_as_people_write_it(written, read):
 
 
 def test_an_empty_service_takes_a_default_one_away():
-    (sandbox,) = declared({"services": {"db": "redis-server", "web": "vite"}}, services={"db": None}).host.sandboxes
-    assert sandbox.services == {"web": "vite"}
+    defaults = {"services": {"db": "redis-server", "web": ["serve", "my site", 80]}}
+    assert declared(defaults, services={"db": None}).host.sandboxes[0].services == {"web": "serve 'my site' 80"}
 
 
 @pytest.mark.parametrize(
