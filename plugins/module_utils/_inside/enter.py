@@ -19,6 +19,10 @@ def main(session: str) -> int:
         from . import harden
 
         harden.apply(given["sockets"])
+    if given.get("host_ports"):
+        from . import host_ports
+
+        host_ports.start(given["host_ports"])
     signals = os.open(os.path.join(session, "signals"), os.O_RDONLY)
     os.read(signals, 1)
     if given["argv"]:

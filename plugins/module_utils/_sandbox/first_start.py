@@ -22,7 +22,7 @@ _SECONDS_FOR_A_COMMAND = 3600
 # What a check writes must not count as the agent's work.
 _IN_A_SCRATCH_HOME = """\
 scratch=$(mktemp -d) && trap 'cd / && rm -rf "$scratch"' EXIT && cd "$scratch" || exit
-export HOME=$scratch TMPDIR=$scratch JAVA_TOOL_OPTIONS="${JAVA_TOOL_OPTIONS-} -XX:-UsePerfData"
+export HOME=$scratch TMPDIR=$scratch JAVA_TOOL_OPTIONS="${JAVA_TOOL_OPTIONS-} -XX:-UsePerfData -Duser.home=$scratch"
 try() { said=$("$@" 2>&1) || { status=$?; printf '$ %s\\n%s\\n' "$*" "$said"; exit "$status"; }; }
 """
 

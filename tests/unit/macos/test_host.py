@@ -1,6 +1,7 @@
 """The branches that the simulated Mac does not take."""
 
 import ctypes
+import dataclasses
 import errno
 import os
 from pathlib import Path
@@ -150,6 +151,17 @@ def test_tls_trust_opens_the_trust_service_but_not_the_keychain(stored, is_open)
     assert profile.allows("mach-lookup", name="com.apple.trustd.agent") is is_open
     assert not profile.allows("mach-lookup", name="com.apple.SecurityServer")
     assert confinement.srt_settings(launch, mac)["enableWeakerNetworkIsolation"] is is_open
+
+
+def test_a_listed_port_of_the_mac_is_open_until_it_is_withdrawn(ends_sessions):
+    launch, mac = launch_on("seatbelt")
+    launch, path = dataclasses.replace(launch, env={"KEYLESS_HOST_PORTS": "127.0.0.1:8099"}), Path("/profile.sb")
+    profile = Profile(install.prepare({path: confinement.seatbelt_policy(launch, mac)}).profiles[path].text)
+    assert profile.allows("network-outbound", remote="tcp:127.0.0.1:8099")
+    assert not profile.allows("network-outbound", remote="tcp:127.0.0.1:8098")
+    listed = {"egress": ["127.0.0.1:8099"]}
+    assert not ends_sessions({"egress": [*listed["egress"], "a.test"]}, listed)
+    assert ends_sessions(listed, {"egress": ["a.test"]})
 
 
 def test_srt_may_write_the_sandboxs_temporary_directory_but_not_its_own():

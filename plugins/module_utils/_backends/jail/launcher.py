@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..._base.errors import KeylessError
 from ..._gate import brake
 from ..._inside import terminal as job_control
-from ..._sandbox import resets
+from ..._sandbox import loopback, resets
 from ..._systems.bastille import kernel
 from ..._systems.freebsd import syscalls
 from . import guard, links, memory, store
@@ -95,7 +95,7 @@ def started(
     try:
         # The program is looked for, and the environment takes effect, only after _enter.
         process = subprocess.Popen(
-            argv,
+            loopback.with_host_ports(argv, launch.env, store.FILES),
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],

@@ -12,6 +12,7 @@ from typing import Any
 from ..._base import roots, system
 from ..._base.errors import KeylessError
 from ..._model import guarded
+from ..._sandbox import loopback
 from ..._sandbox.places import Places
 from ..._systems.runtimes import NODE_BIN
 from ..._systems.seatbelt import baseline, policy
@@ -54,6 +55,8 @@ def places(name: str, mac: Mac) -> Places:
         gate="127.0.0.1",
         egress_port=mac.gate_ports[0],
         model_port=mac.gate_ports[1],
+        # srt opens all of loopback or none.
+        loopback="closed" if mac.backend == "srt" else "shared",
     )
 
 
@@ -87,13 +90,14 @@ def _read_only_within_writable(launch: Launch) -> list[str]:
 
 def seatbelt_policy(launch: Launch, mac: Mac) -> policy.Policy:
     scratch = _resolved([temporary(launch.name)])
+    of_the_host = sorted({each.port for each in loopback.host_ports_in(launch.env)})
     options = {
         "read": granted(launch, mac),
         "write": [bind.dest for bind in launch.binds if bind.writable and bind.shared],
         "scratch": [*scratch, *(bind.dest for bind in launch.binds if not bind.shared)],
         "deny_write": [*_read_only_within_writable(launch), *binds.guarded_for_worktrees(launch.binds)],
         "unix_sockets": scratch,
-        "connect": [*filter(None, mac.gate_ports), *launch.ports],
+        "connect": [*filter(None, mac.gate_ports), *launch.ports, *of_the_host],
         "listen": launch.ports,
         "allow": ["tls_trust"] if launch.sandbox.tls_trust else [],
     }

@@ -16,7 +16,7 @@ from ..._gate import store as gate_store
 from ..._gate.converge import next_roster
 from ..._gate.wanted import Wanted
 from ..._model.sandbox import Sandbox
-from ..._sandbox import agent_setup
+from ..._sandbox import agent_setup, loopback
 from ..._sandbox.places import Places
 from ..._sandbox.plan import Fit
 from ..._sandbox.sources import Survey
@@ -53,6 +53,9 @@ exec /usr/bin/mktemp $flags "${TMPDIR%/}/$prefix.XXXXXXXXXX"
 class SeatbeltProvisioner(WorkstationProvisioner):
     def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
         before = store.SETTINGS.load(sandbox.name)
+        # The profile opens these, so the gate cannot close them.
+        if before and not set(loopback.host_ports_in(before.env)) <= set(sandbox.egress):
+            return True
         return bool(before and before.mac and before.mac.backend != self.host.backend) or super().withdraws(
             sandbox, found
         )

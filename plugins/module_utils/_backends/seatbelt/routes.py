@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..._inside import probe_macos
 from ..._proxy import ollama
+from ..._sandbox import loopback
 from ..._sandbox.checks import Attempt, Check, Judge, Outcome, fails_with
 from ..._systems.seatbelt import baseline
 from ..workstation import store
@@ -105,9 +106,10 @@ def _terminal(launch: Launch, stack: contextlib.ExitStack) -> list[tuple[Attempt
 
 
 def _ports(launch: Launch) -> list[int]:
-    """Ollama's, and those of the other sandboxes' servers."""
+    """Ollama's, and those of the other sandboxes' servers, unless `egress` lists them."""
+    listed = {each.port for each in loopback.host_ports_in(launch.env)}
     declared = {port for other in store.SETTINGS.every() for port in other.ports}
-    return sorted({ollama.PORT, *declared} - set(launch.ports))
+    return sorted({ollama.PORT, *declared} - {*launch.ports, *listed})
 
 
 def _not_denied(outcome: Outcome) -> bool | None:

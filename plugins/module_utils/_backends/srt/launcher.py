@@ -17,6 +17,7 @@ from ..._base.commands import SYSTEM_PATH
 from ..._base.locks import sandbox_lock
 from ..._gate import shares
 from ..._model.sandbox import Limits
+from ..._sandbox import loopback
 from ..workstation import jobs, sessions
 from ..workstation.store import Launch
 from . import bridge, cgroups, guards, scratch, sockets, view
@@ -32,7 +33,7 @@ def start(
     name, gate_ports = launch.name, jobs.gate_ports_of(launch.name)
     with contextlib.ExitStack() as after_start:
         directory = session_end.enter_context(sessions.opened(name))
-        job = {**job, "sockets": sockets.mode(launch)}
+        job = {**job, "sockets": sockets.mode(launch), "host_ports": loopback.for_the_relay(launch.env)}
         settings = {"srt.json": json.dumps(view.srt_settings(launch, gate_ports, job["sockets"] != sockets.BANNED))}
         signals = jobs.write_job(directory / "inside", launch, job, settings)
         session_end.callback(os.close, signals)

@@ -13,6 +13,7 @@ from ..._base.display import printable
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._gate import store as gate_store
+from ..._sandbox import loopback
 from ..._sandbox.launch import ssh_key
 from ..workstation import jobs, sessions, store
 from ..workstation.store import Launch
@@ -25,6 +26,7 @@ def _shape(launch: Launch) -> str:
     fixed = (
         *(launch.owner, launch.binds, sandbox.limits.memory, sandbox.limits.open_files, sandbox.unix_sockets),
         *(ssh_key(sandbox), system_files.host_paths(), launch.name in roster.callers and roster.ports_of(launch.name)),
+        loopback.for_the_relay(launch.env),
     )
     return hashlib.sha256(ascii(fixed).encode()).hexdigest()
 

@@ -82,7 +82,10 @@ class WorkstationProvisioner:
     def install_software(self) -> None:
         names, projects = self.host.packages, self.host.npm_projects
         environments = {**software.NODE, **openssh.ENVIRONMENTS}
-        software.install(self.run, packages=names, formulae=names, environments=environments, npm_projects=projects)
+        conda = {part.title: part.conda for each in self.host.kept for part in each.components}
+        software.install(
+            self.run, packages=names, formulae=names, environments=environments, npm_projects=projects, conda=conda
+        )
 
     def locked(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
