@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployment import eventually, inside
+from tests.support.deployment import eventually, inside, keyless
 
 pytestmark = pytest.mark.without_proxy
 
@@ -21,6 +21,14 @@ HOME, RULE = Path("/home", USER), Path("/etc/sudoers.d", USER)
 ENV = {"HOME": str(HOME), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "vt220"}
 AS_USER = {"user": USER, "group": USER, "extra_groups": [], "env": ENV, "cwd": HOME}
 PRINT_ENVIRONMENT = "python3 -c 'import json, os; print(json.dumps(dict(os.environ)))'"
+AS_A_MAC = """#!/usr/bin/python3 -IS
+import sys
+sys.path.insert(0, "/opt/keyless/lib/current")
+from keyless._cli.main import main
+from keyless._systems import openssh
+openssh.CAN_BE_CONFINED = False
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 def attempt(script, stdin=""):
@@ -44,8 +52,11 @@ def user():
     subprocess.run(["useradd", "--create-home", "--user-group", "--shell", "/bin/bash", USER], check=True)
     subprocess.run(["chpasswd"], input=f"{USER}:{PASSWORD}\n", text=True, check=True)
     typed("mkdir -m 700 .ssh; keyless ssh-config > .ssh/keyless.conf")
+    # Joining is much quicker than starting.
+    assert keyless("up", NAME).returncode == 0
     yield
     inside(NAME, "rm -rf visit ~/visit")
+    keyless("down", NAME)
     RULE.unlink()
     subprocess.run(["userdel", "--force", "--remove", USER], check=True, capture_output=True)
 
@@ -102,7 +113,7 @@ def test_what_the_agent_planted_stays_inside():
 
 
 @pytest.mark.parametrize("command", ["keyless", "sudo keyless"])
-def test_the_host_is_read_and_written_with_the_users_rights(command, tmp_path_factory):
+def test_the_host_is_read_and_written_with_the_users_rights(command):
     RULE.write_text(f"{USER} ALL = (root) NOPASSWD: /usr/local/bin/keyless\n")
     closed = HOME / f"closed by {command}"
     closed.mkdir()
@@ -222,3 +233,17 @@ def test_sudo_asks_at_the_terminal_and_then_leaves_the_keys_to_ssh():
         finally:
             os.close(master)
             os.close(slave)
+
+
+def test_as_on_a_mac_sshd_stays_outside_and_every_session_goes_in():
+    typed("cat > as-a-mac; chmod +x as-a-mac", AS_A_MAC)
+    typed('./as-a-mac ssh-config | sed "s|/usr/local/bin/keyless|$PWD/as-a-mac|" > .ssh/config')
+    assert typed(f"""ssh {HOST} 'echo "$KEYLESS_SANDBOX" $(id -un) $PWD'""") == f"{NAME} agent /workspace\n"
+    assert "directory: /workspace" in typed(f"sftp -b - {HOST}", "pwd\n")
+
+
+def test_a_connection_leaves_nothing_behind_and_needs_no_live_sandbox():
+    typed(f"ssh {HOST} true")
+    eventually(lambda: inside(NAME, "find /tmp -name 'keyless-ssh-*'") == "")
+    assert keyless("down", NAME).returncode == 0
+    assert typed(f"keyless cp .ssh/config 'builder:~/visit'; ssh {HOST} 'cat ~/visit'") == "Include keyless.conf\n"
