@@ -210,7 +210,7 @@ def test_the_advice_in_that_refusal_works():
 def test_sudo_asks_at_the_terminal_and_then_leaves_the_keys_to_ssh():
     RULE.write_text(f"{USER} ALL = (root) /usr/local/bin/keyless\nDefaults:{USER} use_pty\n")
     result = attempt(f"setsid -w ssh {HOST} true")
-    assert result.returncode == 255 and "a password is required" in result.stderr
+    assert result.returncode == 255 and " is required" in result.stderr and "try again" not in result.stderr
 
     def expect(text):
         seen = b""
@@ -222,7 +222,7 @@ def test_sudo_asks_at_the_terminal_and_then_leaves_the_keys_to_ssh():
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
     with subprocess.Popen(["setsid", "-cw", "ssh", HOST], **streams, **AS_USER) as ssh:
         try:
-            expect(b"password for")
+            expect(b"assword")
             os.write(master, f"{PASSWORD}\n".encode())
             expect(b"[builder workspace]$")
             for number in range(20):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pwd
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,8 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
-from .._base import roots
+from .._base import commands, roots
 from .._base.display import printable
+from .._base.errors import KeylessError
 
 
 @contextlib.contextmanager
@@ -22,11 +24,11 @@ def started(name: str, program: ModuleType, words: Sequence[str], **streams: Any
     """Through `keyless run`, so whoever may use that may use this. The caller goes on as the one who typed it."""
     # A jail does not see the library.
     source = Path(program.__file__ or "").read_text(encoding="utf-8")
-    argv = [str(roots.COMMAND), "run", name, "--", "python3", "-IS", "-X", "utf8", "-c", source, *words]
+    run, command = [str(roots.COMMAND), "run", name, "--"], ["python3", "-IS", "-X", "utf8", "-c", source, *words]
     reader, writer = os.pipe()
     with open(reader, "rb") as errors:
         showing = threading.Thread(target=_show, args=(errors,), daemon=True)
-        process = subprocess.Popen(argv, stderr=writer, **streams)
+        process = _spawn(run, command, stderr=writer, **streams)
         os.close(writer)
         give_up_root()
         showing.start()
@@ -35,6 +37,24 @@ def started(name: str, program: ModuleType, words: Sequence[str], **streams: Any
                 yield process
         finally:
             showing.join(timeout=2)
+
+
+def _spawn(run: Sequence[str], command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """`keyless run` calls sudo by itself, which is enough unless that is sudo-rs."""
+    sudo = shutil.which("sudo") if os.geteuid() != 0 else None
+    if sudo is None or "sudo-rs" not in _version(sudo):
+        return subprocess.Popen([*run, *command], **options)
+    # In the foreground it takes the keys that are meant for ssh. So it asks for its password on another errand.
+    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
+        if subprocess.call([*run, "true"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) != 0:
+            raise KeylessError("Nothing was started in the sandbox.")
+    # With no terminal it would try our data as passwords, and failures can lock the account.
+    return subprocess.Popen([sudo, "-n", "--", *run, *command], preexec_fn=os.setpgrp, **options)
+
+
+def _version(program: str) -> str:
+    answer = commands.run([program, "--version"], check=False)
+    return answer.stdout + answer.stderr
 
 
 def _show(errors: IO[bytes]) -> None:

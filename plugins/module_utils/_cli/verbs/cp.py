@@ -15,7 +15,7 @@ from ..._base.errors import KeylessError
 from ..._inside import transfer
 from .. import helper
 from ..output import remark
-from ..verb import Verb, argument
+from ..verb import Verb, argument, flag
 
 _INCOMPLETE = 3
 
@@ -83,6 +83,7 @@ VERB = Verb(
     [
         argument("source", metavar="SOURCE", nargs="+", help="a path on this host, or NAME:PATH"),
         argument("dest", metavar="DEST", help="the same, on the other side"),
+        flag("--recursive", "changes nothing: a directory is always copied whole", "-r", "-R"),
     ],
     ["notes.md data/ alpha:", "alpha:dist ./preview", "alpha:dist/. ./preview", "'alpha:~/.bash_history' ."],
     "PATH starts at the workspace, and ~ is the agent's home. This host's side is read and written with your rights.\n"

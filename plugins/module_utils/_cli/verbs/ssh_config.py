@@ -22,7 +22,7 @@ _CONNECT = (
     f'k="$HOME/{_KEY}"; [ -f "$k" ] || {{ mkdir -pm 700 "$HOME/.ssh"; '
     'ssh-keygen -q -t ed25519 -N "" -f "$k" </dev/null >/dev/null; }; '
     'exec {through}{keyless} sshd %n $(cut -d" " -f2 "$k.pub") '
-    '$(ssh -G %n | grep -oE "^(forwardagent (yes|no)|identityagent none|forwardx11 no)$|^remoteforward" | tr " " =)'
+    '$(ssh -GT %n | grep -oE "^(forwardagent (yes|no)|identityagent none|forwardx11 no)$|^remoteforward" | tr " " =)'
 )
 # Every name is listed. With a pattern, a hostile git URL could put its own words in the place of %n.
 _LINES = f"""\
