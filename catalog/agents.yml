@@ -163,7 +163,8 @@ codex:
 
 opencode:
   min_context: 32000
-  checks: {opencode: [--version]}
+  # Unlike --version, this reads its settings.
+  checks: {env: [npm_config_offline=true, opencode, models, gate]}
   # It would download its own.
   packages: [ripgrep]
   wiring_settings:
@@ -191,7 +192,7 @@ opencode:
             $each_model:
               attachment: true
               modalities: {input: [text, image], output: [text]}
-              limit: {context: $model_context, output: $model_output}
+              limit: {context: {as_number: $model_context}, output: {as_number: $model_output}}
       permission: {"*": allow}
   home_files:
     # At each start it would ask npm for the package that plugins are written with.

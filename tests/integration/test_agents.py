@@ -52,7 +52,7 @@ def test_claude_codes_model_names_lead_to_an_allowed_model(family):
 @pytest.mark.parametrize(
     ("name", "ready"), [("claude", "bypass permissions on"), ("gemini", "Type your message"), ("codex", "/workspace")]
 )
-def test_an_interactive_agent_starts_without_a_question(name, ready, tmp_path):
+def test_an_interactive_agent_starts_without_a_question_or_a_call_of_its_own(name, ready, tmp_path):
     def tmux(*words):
         command = ["tmux", "-f", "/dev/null", "-S", tmp_path / "socket", *words]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -64,6 +64,7 @@ def test_an_interactive_agent_starts_without_a_question(name, ready, tmp_path):
             pytest.fail(f"{text!r} is not on the screen:\n{tmux('capture-pane', '-p')}")
 
     inside(name, "rm -rf ~/.claude ~/.claude.json ~/.gemini ~/.codex")
+    refused = keyless("log", name, "--denied").stdout
     tmux("new-session", "-d", "-x", "150", "-y", "50", "keyless", "run", name, "--", name)
     try:
         screen_shows(ready)
@@ -77,6 +78,7 @@ def test_an_interactive_agent_starts_without_a_question(name, ready, tmp_path):
         )
     finally:
         tmux("kill-server")
+    assert keyless("log", name, "--denied").stdout == refused
 
 
 def test_the_deno_agent_may_reach_the_gate_and_nothing_else():

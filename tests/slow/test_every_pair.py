@@ -14,6 +14,7 @@ AGENTS = {
     "claude-code": ["claude", "-p"],
     "codex": ["codex", "exec", "--skip-git-repo-check"],
     "gemini-cli": ["gemini", "-p"],
+    "opencode": ["opencode", "run"],
     "deno": ["deno-agent"],
 }
 MODELS = {

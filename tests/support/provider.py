@@ -92,7 +92,9 @@ class Turn:
         if command is None or self.tool_result is not None:
             return None
         for tool in self.body.get("tools") or ():
-            if re.search(r"(^|__)(Bash|run_shell_command|exec_command|shell|shell_command)$", tool.get("name", "")):
+            if re.search(
+                r"(^|__)(Bash|bash|run_shell_command|exec_command|shell|shell_command)$", tool.get("name", "")
+            ):
                 fields = tool.get("input_schema", {}).get("properties", {})
                 field = "cmd" if "cmd" in fields else "command"
                 value = ["sh", "-c", command] if fields.get(field, {}).get("type") == "array" else command

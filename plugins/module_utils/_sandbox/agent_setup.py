@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
+from .._base.errors import KeylessError
 from .._base.files import Entry
 from .._model.sandbox import SSH_KEY_SECRET, Sandbox
 from .._systems.runtimes import conda_directory
@@ -112,6 +113,11 @@ def _placeholders(sandbox: Sandbox, places: Places) -> dict[str, str]:
 
 
 def _fill(value: Any, words: Mapping[str, str]) -> Any:
+    if isinstance(value, Mapping) and list(value) == ["as_number"]:
+        text = str(_fill(value["as_number"], words))
+        if not re.fullmatch(r"(0|[1-9][0-9]*)(\.[0-9]+)?", text):
+            raise KeylessError(f"as_number: {text!r} is not a number. Mend it in sandbox_agents or sandbox_toolchains.")
+        return json.loads(text)
     if isinstance(value, Mapping):
         return {_fill(key, words): _fill(item, words) for key, item in value.items() if _applies(item, words)}
     if isinstance(value, (list, tuple)):

@@ -87,10 +87,11 @@ class OwnFiles:
     def warnings(self, wanted: "Mapping[str, OwnFile]") -> Iterator[str]:
         """About what `declare` and `deliver` are going to do."""
         record = self._next(wanted)
+        emptied = {str(above) for path in self._record.wanted.keys() - wanted.keys() for above in Path(path).parents}
         for path in record.due:
             if wanted[path].note:
                 yield f"{path}: {wanted[path].note}."
-            obstacle = self._obstacle(path)
+            obstacle = None if path in emptied else self._obstacle(path)
             if obstacle and self._mark_at(obstacle) != record.wanted[path] and not self.is_replaceable(obstacle):
                 yield f"{obstacle} is not as you gave it. It is kept as {obstacle}{_ASIDE}, and yours arrives."
         for path in self._record.wanted.keys() - wanted.keys():

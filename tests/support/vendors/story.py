@@ -16,10 +16,12 @@ END = "The story ends."
 PAUSE, GO_ON = "The story pauses.", "Go on with the story."
 NO_IMAGE = "this model cannot see images"
 _SUMMARY = "The story so far is summarised."
-# In Claude Code's, Codex's and Gemini CLI's words.
-_ASKS_FOR_A_SUMMARY = re.compile(r"detailed summary of|CHECKPOINT COMPACTION|generate .{0,20}<state_snapshot>")
-_SHELLS = ("Bash", "run_shell_command", "exec_command", "shell_command")
-_VIEWERS = {"Read": "file_path", "read_file": "file_path", "view_image": "path"}
+# In Claude Code's, Codex's, Gemini CLI's and opencode's words.
+_ASKS_FOR_A_SUMMARY = re.compile(
+    r"detailed summary of|CHECKPOINT COMPACTION|generate .{0,20}<state_snapshot>|Create a new anchored summary"
+)
+_SHELLS = ("Bash", "bash", "run_shell_command", "exec_command", "shell_command")
+_VIEWERS = {"Read": "file_path", "read_file": "file_path", "view_image": "path", "read": "filePath"}
 
 
 @dataclass
