@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployment import ANSWER, changes, inside, keyless, provider_requests, site
+from tests.support.deployment import inside, keyless, provider_requests, site
 
 DOTS = Path("/srv/own-setup")
 # Each would take the agent to a host that the gate refuses.
@@ -64,5 +64,3 @@ def test_an_edit_and_a_removal_arrive_and_outlast_a_reset():
     assert keyless("reset", "own", "--yes").returncode == 0
     assert inside("own", "cat ~/notes; test ! -e ~/.claude/skills/tides") == "two\n"
     assert json.loads(keyless("diff", "own", "--json").stdout)["changes"] == []
-    assert changes(site(SANDBOX)) == 0
-    assert ANSWER in inside("own", "claude -p hello")

@@ -37,7 +37,8 @@ AGENTS = {
             ".gemini/settings.json": """{
                 // As Gemini CLI allows.
                 "security": {"auth": {"selectedType": "oauth-personal", "enforcedType": "oauth-personal"}},
-                "privacy": {"usageStatisticsEnabled": true}, "model": {"name": "gemini-other"}, "tools": {"sandbox": true}
+                "privacy": {"usageStatisticsEnabled": true}, "model": {"name": "gemini-other"},
+                "tools": {"sandbox": true}
             }""",
         },
     ),
