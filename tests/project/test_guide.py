@@ -57,6 +57,9 @@ def deploy(*sandboxes, skipped):
 class Registry(http.server.BaseHTTPRequestHandler):
     """Serves the example's locked packages from npm's cache, so that the sandbox's traffic stays on this host."""
 
+    def log_message(self, *_words):
+        pass
+
     def do_GET(self):
         name, _slash, is_archive = urllib.parse.unquote(self.path[1:]).partition("/-/")
         locked = json.loads((EXAMPLE / "package-lock.json").read_text())["packages"][f"node_modules/{name}"]
@@ -102,7 +105,7 @@ def browser(on_the_host):
 
 def test_the_hosts_browser_reaches_the_dev_server_and_its_database(browser):
     assert browser.stdout.readline() == "signed\n"
-    assert "GET" in keyless("log", "site").stdout
+    assert "allowed  CONNECT 127.0.0.1:" in keyless("log", "site").stdout
 
 
 def test_both_services_run(browser):
