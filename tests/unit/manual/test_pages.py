@@ -120,7 +120,8 @@ def problems_of(block, modules):
 def test_yaml_examples_are_valid(page, modules, tmp_path, monkeypatch):
     # The files that `home` lists must exist.
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in re.findall(r"~/([\w./-]+)", "".join(block for block in blocks(page, "yaml") if "home:" in block)):
+    with_home = (block for block in blocks(page, "yaml") if "home:" in block and "keyless.sandbox." not in block)
+    for name in re.findall(r"~/([\w./-]+)", "".join(with_home)):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("{}")
     assert [problem for block in blocks(page, "yaml") for problem in problems_of(block, modules)] == []
