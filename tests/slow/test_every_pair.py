@@ -14,7 +14,8 @@ AGENTS = {
     "claude-code": ["claude", "-p"],
     "codex": ["codex", "exec", "--skip-git-repo-check"],
     "gemini-cli": ["gemini", "-p"],
-    "opencode": ["opencode", "run"],
+    # Without a title, it would first ask the model for one.
+    "opencode": ["opencode", "run", "--title", "story"],
     "deno": ["deno-agent"],
 }
 MODELS = {

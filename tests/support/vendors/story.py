@@ -70,7 +70,8 @@ def reply(seen, body):
     if _SUMMARY in whole:
         return Reply("resumed", calls=[_shell(seen, "last")])
     if not done:
-        return Reply("parallel", "Two at once.", [_shell(seen, "first", 2000), _shell(seen, "second", 2000)])
+        # opencode keeps only the last 2,000 lines of a result.
+        return Reply("parallel", "Two at once.", [_shell(seen, "first", 1990), _shell(seen, "second", 1990)])
     if "third" not in done:
         require(done == ["first", "second"] or done == ["second", "first"], f"of two parallel calls, {done} came back")
         return Reply("look", calls=[_viewer(seen, image), _shell(seen, "third")])
