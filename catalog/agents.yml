@@ -128,7 +128,7 @@ codex:
       export NO_PROXY="$NO_PROXY,raw.githubusercontent.com"
       exec "$program" "$script" --config=shell_environment_policy.set.NO_PROXY="\"$for_commands\"" \
         --config=features.plugins=false --config=analytics.enabled=false --config=check_for_update_on_startup=false \
-        --config=notice.hide_full_access_warning=true --config='projects={"$workspace"={trust_level="trusted"}}' "$@"
+        --config=notice.hide_full_access_warning=true "$@"
   linux: &codex
     npm: codex
     commands:
@@ -144,6 +144,7 @@ codex:
         - --config=approval_policy="never"
         - --config=sandbox_mode="danger-full-access"
         - --config=web_search="$web_search"
+        - --config=projects={"$workspace"={trust_level="trusted"}}
   freebsd:
     packages: [codex]
     commands:
@@ -159,6 +160,7 @@ codex:
         - --config=approval_policy="never"
         - --config=sandbox_mode="danger-full-access"
         - --config=web_search="$web_search"
+        - --config=projects={"$workspace"={trust_level="trusted"}}
   macos: *codex
 
 opencode:
