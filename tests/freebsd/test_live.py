@@ -63,11 +63,11 @@ def test_services_run_have_logs_and_return(operator, site):
 
 @pytest.mark.parametrize("name", [NAME, LOOPBACK["name"]])
 def test_forward_shows_a_server_on_the_jails_own_loopback(operator, name):
-    operator.sh(f"daemon -f -p /tmp/klt-forward keyless forward {name} 8173:5173")
+    operator.sh(f"daemon -f -p /tmp/{name}.pid keyless forward {name} 8173:5173")
     try:
         operator.eventually(lambda: operator.run("fetch -qo - http://127.0.0.1:8173/").stdout == "hello\n")
     finally:
-        operator.sh("pkill -F /tmp/klt-forward")
+        operator.sh(f"pkill -F /tmp/{name}.pid")
     operator.eventually(lambda: operator.run("nc -z 127.0.0.1 8173").returncode)
 
 

@@ -132,7 +132,11 @@ def test_the_windows_of_attach_share_a_sandbox():
     succeeds("attach", "-d", "codex", "--", "sh", "-c", "touch /tmp/first; sleep 600")
     succeeds("attach", "-d", "codex", "--", "sh", "-c", "until [ -e /tmp/first ]; do sleep .1; done; touch /tmp/second")
     eventually(lambda: attempt("codex", "test -e /tmp/second").returncode == 0)
-    subprocess.run(["tmux", "-S", "/run/keyless/attach/codex.socket", "kill-server"], check=True)
+    with running("codex", "sh", "-c", "echo joined; read line; sleep 2; test -e /tmp/first") as outsider:
+        assert outsider.stdout.readline() == "joined\n"
+        subprocess.run(["tmux", "-S", "/run/keyless/attach/codex.socket", "kill-server"], check=True)
+        outsider.communicate("\n", 60)
+        assert outsider.returncode == 0
     eventually(lambda: not has_processes("codex"))
 
 
@@ -156,6 +160,9 @@ def test_files_that_the_host_obeys_stay_read_only_when_git_replaces_them(up):
     up("writer")
     as_operator("git", "config", "test.replaced", "yes", cwd=LIVE)
     assert "Read-only file system" in attempt("writer", "echo >> .git/config").stderr
+    redirect = "echo .. > .git/commondir; while [ -e .git/commondir ]; do sleep 0.1; done"
+    assert "git was redirected" in attempt("writer", redirect).stderr
+    next(LIVE.glob(".git/commondir.disabled-*")).unlink()
     assert inside("writer", "git config test.replaced; touch new && rm new") == "yes\n"
 
 
@@ -223,6 +230,9 @@ def test_a_changed_service_leaves_a_command_running_and_a_new_setup_spares_work(
 
 def test_a_withdrawn_port_closes_and_failures_name_their_cause(dev):
     assert "cannot remove 'work'" in keyless("reset", "dev", "--yes").stderr
+    inside("dev", "touch tried-by-hand")
+    assert "its setup has not succeeded" in " ".join(site({**DEV, "setup": "rm work"}, succeeds=False).split())
+    inside("dev", "rm tried-by-hand")
     broken = {**DEV, "ports": PORT + 1, "setup": "touch half; echo the cause; curl -fsS https://other.test/"}
     mute = {"name": "mute", "agent": "codex", "env": {"NODE_OPTIONS": "--no-such-option"}}
     with socket.create_server(("127.0.0.1", PORT + 1)):

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from . import files, roots
+from .errors import KeylessError
 
 _held: set[Path] = set()
 
@@ -39,6 +40,18 @@ def sandbox_lock(name: str, *, wait: bool = True) -> AbstractContextManager[None
 
 def holds_sandbox_lock(name: str) -> bool:
     return roots.RUN / "locks" / name in _held
+
+
+def setup_lock(name: str) -> AbstractContextManager[None]:
+    """While it is held, only this process and its children start anything in the sandbox."""
+    return _once(roots.RUN / "setting-up" / name)
+
+
+def require_no_setup(name: str) -> None:
+    """What another command wrote meanwhile would go into the baseline unseen, or be undone with a failure."""
+    path = roots.RUN / "setting-up" / name
+    if path not in _held and files.is_locked(path):
+        raise KeylessError(f"The setup of {name} is running. Try again when it has ended.")
 
 
 class SandboxLocks:

@@ -22,6 +22,6 @@ def wait_for(backend: Backend, name: str) -> None:
     for failure in control.failing_services(name, answer):
         remark(failure)
     if sandbox.services and preparation.setup_is_unfinished(sandbox):
-        remark(f"The services of {name} wait until its setup has succeeded. Run site.yml.")
+        remark(f"The services of {name} wait until its setup has succeeded. `keyless reset {name} baseline` runs it.")
     if answer["problems"]:
         raise KeylessError("\n".join([f"{name} is not wholly up:", *answer["problems"]]))

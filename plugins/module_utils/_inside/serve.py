@@ -1,7 +1,7 @@
 """In a live sandbox on Linux: start each command that joins it. A child of this process inherits all its confinement.
 
-Standard input is a listening socket, whose file only root can reach. A caller sends three streams, a line with the job,
-and then signals. It gets one byte when the command is about to start, and one with its status.
+Standard input brings a listening socket, whose file only root can reach. A caller sends three streams, a line with the
+job, and then signals. It gets one byte when the command is about to start, and one with its status.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ def forever() -> NoReturn:
     # The agent has the same uid, and could otherwise take the socket, or another command's streams.
     _LIBC.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    door = socket.socket(fileno=os.dup(0))
-    door.setblocking(True)
+    with socket.socket(fileno=os.dup(0)) as delivery:
+        door = socket.socket(fileno=socket.recv_fds(delivery, 1, 1)[1][0])
     while True:
         # At the limit on processes or files, this caller is turned away, and the sandbox goes on.
         with contextlib.suppress(OSError), door.accept()[0] as caller:

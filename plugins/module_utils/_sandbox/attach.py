@@ -71,6 +71,7 @@ def open_window(name: str, command: Sequence[str]) -> None:
     settings = files.Entry(_DIRECTORY / f"{name}.conf", _SETTINGS.format(keyless=_KEYLESS, name=name), 0o600)
     with files.locked(roots.RUN / "attach.lock"):
         files.write_all(files.outdated([files.directory(_DIRECTORY, 0o700), settings]))
+        marks.lift_down(name)
         window = ["-n", "shell"]
         if command:
             # The window stays, so that an operator who comes back can read how it ended.
@@ -89,7 +90,6 @@ def open_window(name: str, command: Sequence[str]) -> None:
 def _start_server(name: str, window: Sequence[str]) -> None:
     """It inherits a lock, and the sandbox stays alive while that is held. So the windows share one."""
     marks.make_places(name)
-    marks.lift_down(name)
     with marks.place(name, "attached").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         run(_tmux(name, "new-session", "-d", "-s", name, *window), cwd="/", pass_fds=[lock.fileno()])

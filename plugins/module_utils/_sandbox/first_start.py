@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import shlex
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from .._base import trees
 from .._base.display import printable
 from .._base.errors import KeylessError
+from .._base.locks import setup_lock
 from .._gate import queries
 from .._model.sandbox import Confinement, Sandbox
 from . import captured, preparation
@@ -27,10 +30,6 @@ try() { said=$("$@" 2>&1) || { status=$?; printf '$ %s\\n%s\\n' "$*" "$said"; ex
 """
 
 
-class Failure(KeylessError):
-    """The sandbox is whole, and can be entered to find the cause."""
-
-
 def check_programs(backend: Backend, sandbox: Sandbox) -> None:
     checks = (
         shlex.join(["try", program, *words]) for each in sandbox.components for program, words in each.checks.items()
@@ -38,7 +37,7 @@ def check_programs(backend: Backend, sandbox: Sandbox) -> None:
     argv = ["bash", "-c", _IN_A_SCRATCH_HOME + "\n".join(checks)]
     outcome = captured.run(backend, sandbox.name, argv, _SECONDS_FOR_CHECKS)
     if outcome.failure:
-        raise Failure(f"its agent or a toolchain does not start. The check {outcome.failure}:\n{outcome.output}")
+        raise KeylessError(f"its agent or a toolchain does not start. The check {outcome.failure}:\n{outcome.output}")
     preparation.note(sandbox.name, checked=preparation.programs(sandbox))
 
 
@@ -46,8 +45,21 @@ def has_baseline(backend: Backend, sandbox: Confinement) -> bool:
     return backend.lives_on or sandbox.has_clone
 
 
+@contextlib.contextmanager
+def alone_in(backend: Backend, sandbox: Confinement) -> Iterator[None]:
+    """No other command runs in it meanwhile, where a baseline would take in what that wrote."""
+    name = sandbox.name
+    if not has_baseline(backend, sandbox):
+        yield
+        return
+    with setup_lock(name):
+        backend.halt(name)
+        backend.resume(name)
+        yield
+
+
 def run_setup(backend: Backend, sandbox: Confinement, warn: Warn) -> None:
-    """Its result becomes the baseline, so the sandbox must hold no work. A failure is undone."""
+    """Its result becomes the baseline, so call it in `alone_in`, on a sandbox with no work. A failure is undone."""
     name, undoable = sandbox.name, has_baseline(backend, sandbox)
     preparation.note(name, setup=())
     for command in sandbox.setup:
@@ -57,7 +69,7 @@ def run_setup(backend: Backend, sandbox: Confinement, warn: Warn) -> None:
             if undoable:
                 backend.reset(name, BASELINE, False, warn)
             lines = [f"setup: {command!r} {outcome.failure}.", outcome.output, _refused(name, began)]
-            raise Failure("\n".join(filter(None, lines)))
+            raise KeylessError("\n".join(filter(None, lines)))
     work = backend.work(name)
     if undoable:
         backend.snapshots.renew_baseline(name)

@@ -14,11 +14,11 @@ from .._base.locks import SandboxLocks
 from .._gate import brake
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, first_start, host_keys, installation, observe, own_wiring, preparation, resets, sources
+from . import attach, host_keys, installation, observe, own_wiring, preparation, readying, resets, sources
 from .backend import Backend
 from .live import control, marks
 from .own_files import OwnFiles
-from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan, setup_waits
+from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
 _ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
 
@@ -36,8 +36,7 @@ class Lifecycle:
         self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
         self._locks = SandboxLocks()
         self.problems: dict[str, str] = {}
-        #: Of sandboxes that go on running.
-        self._failures: list[str] = []
+        self._from_inside: list[Step] = []
 
     def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
         if state == "absent":
@@ -68,9 +67,10 @@ class Lifecycle:
             report = [f"These sandboxes {are} stopped, with their files kept:", *self.problems.values()]
             with prefixed("\n".join([*report, "Besides:"])) if self.problems else contextlib.nullcontext():
                 self._site.finish(planned)
-        self._failures += control.converge(self._run, self._backend, self._host.sandboxes, self.problems)
-        if self.problems or self._failures:
-            raise KeylessError("\n".join([*self._failures, *(report if self.problems else ())]))
+        with files.locked(_ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+            failures = readying.finish(self._backend, self._host, self._run, self._from_inside, self.problems)
+        if self.problems or failures:
+            raise KeylessError("\n".join([*failures, *(report if self.problems else ())]))
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
         presence = self._presence()
@@ -173,10 +173,10 @@ class Lifecycle:
                 self._locks.keep_only(names[place:])
             try:
                 for step in (step for step in planned.steps if step.name == name):
-                    if self._run.does(str(step)):
+                    if step.action in readying.ACTIONS:
+                        self._from_inside.append(step)
+                    elif self._run.does(str(step)):
                         self._take(step.action, self._declared[name], found)
-            except first_start.Failure as error:
-                self._failures.append(observe.about(name, error))
             except _Overtaken:
                 # Nothing runs in it now, so this plan holds.
                 again = {name: self._observe(name, self._presence(), found)}
@@ -196,10 +196,6 @@ class Lifecycle:
         elif action == Action.CREATE:
             preparation.forget(name)
             site.create(sandbox, found)
-        elif action == Action.CHECK:
-            first_start.check_programs(self._backend, sandbox)
-        elif action == Action.SETUP:
-            self._set_up(sandbox)
         elif action == Action.HALT:
             site.halt(name)
         elif action == Action.DISK:
@@ -209,14 +205,6 @@ class Lifecycle:
         else:
             # Its account, and which builds it has, are known only once it has been created.
             self._furnish(action, sandbox, site.fit(sandbox, found), found)
-
-    def _set_up(self, sandbox: Sandbox) -> None:
-        if sandbox.has_clone and not self._backend.lives_on:
-            self._site.halt(sandbox.name)
-        if parts := observe.in_the_way_of_setup(self._backend, self._site, sandbox):
-            self._run.warn(setup_waits(sandbox.name, parts))
-        else:
-            first_start.run_setup(self._backend, sandbox, self._run.warn)
 
     def _give_up_image(self, sandbox: Sandbox) -> None:
         # If there is no new image, it keeps the old one.

@@ -47,11 +47,11 @@ def install(names: Sequence[str], units: Sequence[str]) -> None:
     finally:
         if masked:
             run(["systemctl", "unmask", "--runtime", *units])
+        # A database that a sandbox asked for must not also run on the host.
+        if unasked := sorted(_enabled_units() - enabled):
+            run(["systemctl", "disable", "--now", "--", *unasked])
     if units and find_program("systemctl"):
         run(["systemctl", "disable", *units])
-    # A database that a sandbox asked for must not also run on the host.
-    if unasked := sorted(_enabled_units() - enabled):
-        run(["systemctl", "disable", "--now", "--", *unasked])
     absent = missing(names, installed())
     if absent:
         raise KeylessError(f"apt-get succeeded, yet these packages are not installed: {', '.join(absent)}")

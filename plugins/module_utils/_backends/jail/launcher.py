@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..._base.errors import KeylessError
+from ..._base.locks import require_no_setup
 from ..._gate import brake
 from ..._inside import terminal as job_control
 from ..._sandbox import loopback, resets
@@ -84,6 +85,7 @@ def started(
 ) -> Iterator[Session | Unstarted]:
     launch = store.SETTINGS.ready(name)
     resets.require_finished(name)
+    require_no_setup(name)
     running = kernel.running().get(name)
     if running is None or running.path != launch.root:
         raise KeylessError(f"The jail {name} is not running. Run site.yml, or `keyless start {name}`.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import shutil
 import stat
 import subprocess
@@ -12,8 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..._base import files, trees
+from ..._base.display import printable
 from ..._base.errors import KeylessError
-from ..._base.locks import sandbox_lock
+from ..._base.locks import require_no_setup, sandbox_lock
 from ..._systems.macos import marks
 from ..._systems.seatbelt import install
 from ..workstation import jobs, sessions, store
@@ -32,6 +34,7 @@ def mac_of(launch: Launch) -> Mac:
 def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[Session]:
     # The name becomes that of a lock's file.
     store.SETTINGS.find(name)
+    require_no_setup(name)
     with contextlib.ExitStack() as session_end:
         with sandbox_lock(name), contextlib.ExitStack() as after_start:
             launch = store.SETTINGS.ready(name)
@@ -68,10 +71,18 @@ def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Ma
 def held(name: str) -> Iterator[Callable[[], bool]]:
     """Sessions share the Mac's ports and one temporary directory anyway. An idle one keeps that from being emptied."""
     with contextlib.ExitStack() as stack:
-        idle, kept_open = os.pipe()
-        for end in (idle, kept_open):
+        (idle, kept_open), (messages, theirs) = os.pipe(), os.pipe()
+        for end in (idle, kept_open, messages):
             stack.callback(os.close, end)
-        session = stack.enter_context(started(name, ["/bin/cat"], [idle] * 3, {}))
+        with open(theirs, "wb"):
+            session = stack.enter_context(started(name, ["/bin/cat"], [idle, theirs, theirs], {}))
+        os.write(kept_open, b"\0")
+        said = b""
+        while not said.endswith(b"\0"):
+            if not (select.select([messages], [], [], 60)[0] and (more := os.read(messages, 2000))):
+                cause = printable(said.decode("utf-8", "replace").strip())
+                raise KeylessError(f"{session.starter} did not start the sandbox: {cause}")
+            said += more
         yield lambda: session.process.poll() is None
 
 

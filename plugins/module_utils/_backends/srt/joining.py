@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from ..._base import roots
 from ..._base.errors import KeylessError
-from ..._base.locks import holds_sandbox_lock, sandbox_lock
+from ..._base.locks import holds_sandbox_lock, require_no_setup, sandbox_lock
 from ..._gate import brake
 from ..._sandbox import resets
 from ..._sandbox.backend import Session
@@ -71,6 +71,7 @@ def ready(name: str) -> Launch:
 def started(name: str, argv: Sequence[str], streams: Sequence[int], terminal: Mapping[str, str]) -> Iterator[Session]:
     # The name becomes that of a lock's file.
     store.SETTINGS.find(name)
+    require_no_setup(name)
     # The holder needs that lock to bring it up.
     may_wait, deadline = not holds_sandbox_lock(name), time.monotonic() + _PATIENCE_SECONDS
     session: Session | None = None
@@ -98,8 +99,9 @@ def _join(launch: Launch, job: Mapping[str, Any], streams: Sequence[int], end: c
 
         cgroups.prepare(launch.name, launch.sandbox.limits)
     jobs.gate_ports_of(launch.name)
+    end.enter_context(marks.joined(launch.name))
+    end.enter_context(guards.watched(launch))
     guards.renew(launch, live_session(launch.name))
-    end.callback(guards.undo_git_redirects, launch)
     session = hand_over(connection, launch, job, streams)
     brake.require_off(launch.name)
     return session

@@ -38,7 +38,7 @@ def start(
         signals = jobs.write_job(directory / "inside", launch, job, settings)
         session_end.callback(os.close, signals)
         session_end.callback(_release_limits, name)
-        session_end.callback(guards.undo_git_redirects, launch)
+        session_end.enter_context(guards.watched(launch))
         entrance = cgroups.prepare(name, launch.sandbox.limits)
         descriptors = {}
         for bind in launch.binds:

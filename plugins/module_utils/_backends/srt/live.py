@@ -26,7 +26,7 @@ def _shape(launch: Launch) -> str:
     fixed = (
         *(launch.owner, launch.binds, sandbox.limits.memory, sandbox.limits.open_files, sandbox.unix_sockets),
         *(ssh_key(sandbox), system_files.host_paths(), launch.name in roster.callers and roster.ports_of(launch.name)),
-        loopback.for_the_relay(launch.env),
+        *(loopback.for_the_relay(launch.env), bool(sandbox.limits.processes)),
     )
     return hashlib.sha256(ascii(fixed).encode()).hexdigest()
 
@@ -46,7 +46,9 @@ def held(name: str) -> Iterator[Callable[[], bool]]:
 
         def tend() -> bool:
             if is_running := session.is_running():
-                guards.renew(launch, joining.live_session(name))
+                # The operator's git may remove a directory while it is looked at.
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    guards.renew(launch, joining.live_session(name))
             return is_running
 
         yield tend
@@ -59,10 +61,13 @@ def _start(launch: Launch, session_end: contextlib.ExitStack) -> jobs.Session:
         session_end.callback(path.unlink, missing_ok=True)
     messages, theirs = os.pipe()
     session_end.callback(os.close, messages)
-    with socket.socket(socket.AF_UNIX) as listener, open(theirs, "wb"):
+    sender, receiver = socket.socketpair()
+    with socket.socket(socket.AF_UNIX) as listener, sender, receiver, open(theirs, "wb"):
         listener.bind(str(door))
         listener.listen(256)
-        session, directory = launcher.start(launch, {"argv": []}, [listener.fileno(), theirs, theirs], session_end)
+        # Not as a stream, which every program on the way in would keep.
+        socket.send_fds(sender, [b"\0"], [listener.fileno()])
+        session, directory = launcher.start(launch, {"argv": []}, [receiver.fileno(), theirs, theirs], session_end)
     # First of all at the end, so that nobody joins a sandbox that is going.
     session_end.callback(door.unlink, missing_ok=True)
     (directory / "shape").write_text(_shape(launch))

@@ -7,6 +7,7 @@ from ..._backends.choice import for_this_host
 from ..._base.errors import KeylessError
 from ..._gate import brake
 from ..._sandbox import attach as tmux
+from ..._sandbox.live import marks
 from ..output import say
 from ..verb import NAME, Verb, flag
 
@@ -22,6 +23,7 @@ def attach(options: argparse.Namespace) -> int:
         brake.require_off(name, state)
         tmux.open_window(name, options.command)
     if not options.detach:
+        marks.lift_down(name)
         tmux.join(name)
     say(f"{'Started' if opens else 'The session is there already'}. `keyless attach {name}` joins it.")
     return 0

@@ -19,6 +19,7 @@ from ..._base.locks import sandbox_lock
 from ..._base.records import Json
 from .. import preparation
 from ..backend import Backend
+from ..installation import STAMP
 from ..launch import Launch, may_run
 from . import forwarding, marks, services
 from .workers import Worker, stop_all
@@ -65,8 +66,7 @@ class Holder:
 
     def _wanted(self) -> Launch | None:
         launch = self._backend.settings.load(self._name)
-        is_wanted = launch and may_run(launch.sandbox) and marks.is_wanted(launch.sandbox, self._backend.lives_on)
-        return launch if is_wanted else None
+        return launch if launch and may_run(launch.sandbox) and _is_needed(self._backend, launch) else None
 
     def _hold(self, lasts: Callable[[], bool]) -> None:
         self._say(False, False, [])
@@ -77,11 +77,11 @@ class Holder:
                     if not (launch and tend()):
                         return
                     problems = self._keep_ports(launch)
-                    is_settled = self._keep_services(launch, is_asked)
+                    is_settled = self._keep_services(launch, is_asked, tend)
                     self._say(is_asked, is_settled, problems)
                     time.sleep(_TICK_SECONDS)
             finally:
-                stop_all([*self._ports.values(), *self._services.values()])
+                stop_all([*self._ports.values(), *self._services.values()], tend)
                 self._ports, self._services = {}, {}
 
     def _keep_ports(self, launch: Launch) -> list[str]:
@@ -98,17 +98,17 @@ class Holder:
                 problems.append(f"ports: {error}")
         return problems
 
-    def _keep_services(self, launch: Launch, is_asked: bool) -> bool:
+    def _keep_services(self, launch: Launch, is_asked: bool, tend: Callable[[], bool]) -> bool:
         """Returns whether each has had the time to fail."""
         name, waits = self._name, preparation.setup_is_unfinished(launch.sandbox)
         wanted = {} if waits else {each: (text, launch.variables) for each, text in launch.sandbox.services.items()}
         outdated = [each for each, worker in self._services.items() if worker.purpose != wanted.get(each)]
-        stop_all([self._services.pop(each) for each in outdated])
+        stop_all([self._services.pop(each) for each in outdated], tend)
         for each, purpose in wanted.items():
             job = functools.partial(services.run, self._backend, name, each, purpose[0])
             worker = self._services.setdefault(each, Worker(job, purpose))
             if (request := marks.place(name, f"restart-{each}")).exists():
-                stop_all([worker])
+                stop_all([worker], tend)
                 self._services[each] = Worker(job, purpose)
                 request.unlink()
         due = [worker for worker in self._services.values() if worker.is_due(at_once=is_asked)]
@@ -135,13 +135,23 @@ class Holder:
             marks.place(self._name, "asked").unlink(missing_ok=True)
 
 
+def _is_needed(backend: Backend, launch: Launch) -> bool:
+    """A command that joined while `attach` was open outlasts that."""
+    name = launch.name
+    return marks.is_wanted(launch.sandbox, backend.lives_on) or (not marks.is_down(name) and marks.is_joined(name))
+
+
 def hold(backend: Backend, name: str, while_attached: bool) -> int:
     """A service waits for its turn. One for `attach` makes way for any other, and ends when it is not needed."""
 
     def is_needed() -> bool:
         launch = backend.settings.load(name)
-        return marks.is_attached(name) or bool(launch and marks.is_wanted(launch.sandbox, backend.lives_on))
+        # After an upgrade, the service takes over with the new code.
+        if launch and marks.needs_service(launch.sandbox, backend.lives_on) and files.read_text(STAMP) != release:
+            return False
+        return marks.is_attached(name) or bool(launch and _is_needed(backend, launch))
 
+    release = files.read_text(STAMP)
     marks.make_places(name)
     with contextlib.suppress(BlockingIOError), files.locked(marks.place(name, "holder"), wait=not while_attached):
         Holder(backend, name).run(is_needed if while_attached else lambda: True)

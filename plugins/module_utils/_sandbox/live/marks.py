@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from ..._base import files, roots, state
@@ -40,6 +41,17 @@ def needs_service(sandbox: Confinement, lives_on: bool) -> bool:
 def is_attached(name: str) -> bool:
     """The sandbox's tmux server holds this lock."""
     return files.is_locked(place(name, "attached"))
+
+
+def joined(name: str) -> AbstractContextManager[None]:
+    """Each command holds it while it runs in the live sandbox."""
+    return files.locked(place(name, "joined"), shared=True)
+
+
+def is_joined(name: str) -> bool:
+    with suppress(BlockingIOError), files.locked(place(name, "joined"), wait=False):
+        return False
+    return True
 
 
 def is_wanted(sandbox: Confinement, lives_on: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from multiprocessing.process import BaseProcess
 
+from ..._base.errors import KeylessError
 from ..._base.records import Json
 
 #: For a service to end by itself.
@@ -59,13 +61,17 @@ class Worker:
         return {"running": state == "runs", "state": state, "restarts": restarts, "last_status": self._status}
 
 
-def stop_all(workers: Sequence[Worker]) -> None:
+def stop_all(workers: Sequence[Worker], meanwhile: Callable[[], object] = lambda: None) -> None:
     running = [worker.process for worker in workers if worker.process]
     for process in running:
         process.terminate()
     deadline = time.monotonic() + GRACE_SECONDS + 5
     for process in running:
-        process.join(max(deadline - time.monotonic(), 0))
+        process.join(0.5)
+        while process.is_alive() and time.monotonic() < deadline:
+            with contextlib.suppress(KeylessError, OSError):
+                meanwhile()
+            process.join(0.5)
         process.kill()
         process.join()
 
