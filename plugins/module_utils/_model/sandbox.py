@@ -136,7 +136,7 @@ class Confinement(Named):
     env: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     git: Author = Author()
-    #: Each is a command for sh.
+    #: Each is a command for bash.
     setup: tuple[str, ...] = ()
     services: Mapping[str, str] = field(default_factory=dict)
     unix_sockets: Literal["auto", "always", "never"] = "auto"
