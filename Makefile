@@ -89,7 +89,7 @@ test-toolchains: .venv-test/ready test-packages
 
 test-models: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) $(REUSING) sh -ec 'python -m tests.support.world; molecule converge; \
-		pytest -q --durations=5 tests/slow/test_every_pair.py tests/slow/test_real_ollama.py' </dev/null
+		pytest -q --durations=5 tests/slow/test_every_pair.py tests/slow/test_own_settings.py tests/slow/test_real_ollama.py' </dev/null
 
 benchmark: .venv-test/ready test-packages
 	@$(if $(SUDO),sudo --preserve-env) $(WITH_TOOLS) python -m tests.benchmark $(PARTS) </dev/null

@@ -27,7 +27,8 @@ SSH_PORT = 2222
 PROXY_ADDRESS = "10.0.2.100"
 # The site comes first: it prepares the host that the modules' own tests need.
 SUITES = ["test_site.py", "test_day.py", "test_zfs_snapshot.py", "test_pf_anchor.py", "test_bastille_jail.py"]
-SUITES += ["test_eval.py", "test_agents.py", "test_connection.py"]
+# `project` keeps its deployment to the end, so it comes last.
+SUITES += ["test_eval.py", "test_agents.py", "test_connection.py", "project"]
 # Release images have 5 GB, and grow into their disk at the first boot.
 DISK_SIZE = "40G"
 LET_ROOT_IN = """#!/bin/sh
@@ -115,7 +116,11 @@ def inside(shared, user, *arguments):
             return failure
         if image:
             settings["KEYLESS_FREEBSD_PROXY_ADDRESS"] = PROXY_ADDRESS
-        suites = [] if any(".py" in word for word in arguments) else [f"tests/freebsd/{name}" for name in SUITES]
+        suites = (
+            []
+            if any("tests/" in word or ".py" in word for word in arguments)
+            else [f"tests/freebsd/{name}" for name in SUITES]
+        )
         command = [sys.executable, "-m", "pytest", "-v", *suites, *arguments]
         return subprocess.run(command, env={**os.environ, **settings}, check=False).returncode
 

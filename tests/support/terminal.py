@@ -8,6 +8,7 @@ import termios
 # As an agent takes Ctrl-Z: the key comes as a byte, and it then stops itself and waits.
 STOPS_ITSELF = """
 import os, signal, tty
+signal.signal(signal.SIGCONT, print)
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT]); tty.setraw(0); print("re" + "ady", flush=True)
 while os.read(0, 1) == b"\\x1a":
     os.kill(0, signal.SIGTSTP); signal.sigwait([signal.SIGCONT]); print("res" + "umed", flush=True)

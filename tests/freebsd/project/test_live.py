@@ -26,17 +26,9 @@ LIVE = {
 LOOPBACK = {**LIVE, "name": "klt-loop_back", "network": "loopback", "setup": []}
 
 
-@pytest.fixture(scope="module")
-def operator(site):
-    operator = day.Host(lambda script: site.host.run("sh", f"PATH=$PATH:/usr/local/bin\n{script}"))
-    operator.sh("command -v git || env ASSUME_ALWAYS_YES=yes pkg install -y git")
+def sandboxes(operator):
     operator.sh(f"rm -rf {SOURCE}" + day.REPOSITORY.format(path=SOURCE))
-    site.sandboxes = [{**LIVE}, {**LOOPBACK}]
-    site.play("site.yml", "--skip-tags", "verify")
-    site.open_tunnel()
-    yield operator
-    site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
-    assert operator.run("pgrep -f 'keyless --hol[d]' || ls /usr/local/etc/rc.d | grep keyless").stdout == ""
+    return [LIVE, LOOPBACK]
 
 
 def page(operator, name=NAME):

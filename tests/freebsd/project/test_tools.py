@@ -7,20 +7,17 @@ GET = "python3 -c 'import sys, urllib.request as r; [print(r.urlopen(u).read().d
 SERVE = "/usr/local/bin/python3 -m http.server"
 
 
+def sandboxes(_operator):
+    return [{"name": f"klt-{mode[0]}tools", "network": mode, "egress": ["127.0.0.1:8099"]} for mode in MODES]
+
+
 @pytest.fixture(scope="module")
 def jails(site):
-    site.sandboxes = [{"name": f"klt-{mode[0]}tools", "network": mode, "egress": ["127.0.0.1:8099"]} for mode in MODES]
-    site.play("site.yml", "--skip-tags", "verify")
     for port in (8099, 8098):
         site.host.sh(f"daemon -f -p /var/run/klt-{port}.pid {SERVE} -d /klt/site -b 127.0.0.1 {port}")
         assert site.host.eventually(f"nc -z 127.0.0.1 {port}")
     yield site
     site.host.sh("pkill -F /var/run/klt-8099.pid; pkill -F /var/run/klt-8098.pid")
-    for sandbox in site.sandboxes:
-        sandbox.update(state="absent", discard=True)
-    site.open_tunnel()
-    site.apply("firewall,gate,sandboxes")
-    site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
 
 
 @pytest.mark.parametrize("name", [f"klt-{mode[0]}tools" for mode in MODES])

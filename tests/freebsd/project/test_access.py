@@ -9,22 +9,17 @@ HOST, OPTIONS = f"{NAME}.keyless", f"-F {SCRATCH}/config"
 AWKWARD = "a b'c\"d$(id)\\\nsecond line"
 
 
+def sandboxes(operator):
+    operator.sh(f"rm -rf {SOURCE} {SCRATCH}" + day.REPOSITORY.format(path=SOURCE))
+    return [{"name": NAME, "workspace": SOURCE, "env": {"AWKWARD": AWKWARD}, "secrets": {"TOKEN": "klt-word"}}]
+
+
 @pytest.fixture(scope="module")
 def operator(site):
     start = f"PATH=$PATH:/usr/local/bin; mkdir -p {SCRATCH}; cd {SCRATCH}; export HOME={SCRATCH}; unset SUDO_USER"
     operator = day.Host(lambda script: site.host.run("sh", f"{start}\n{script}"))
-    operator.sh("command -v git || env ASSUME_ALWAYS_YES=yes pkg install -y git")
-    operator.sh(f"rm -rf {SOURCE} {SCRATCH}/*" + day.REPOSITORY.format(path=SOURCE))
-    site.sandboxes = [
-        {"name": NAME, "workspace": SOURCE, "env": {"AWKWARD": AWKWARD}, "secrets": {"TOKEN": "klt-word"}}
-    ]
-    site.play("site.yml", "--skip-tags", "verify")
     operator.sh("keyless ssh-config > config")
-    yield operator
-    site.sandboxes[0].update(state="absent", discard=True)
-    site.apply("firewall,gate,sandboxes")
-    site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
-    site.host.sh(f"rm -rf {SOURCE} {SCRATCH}")
+    return operator
 
 
 def test_a_tree_goes_in_and_comes_out(operator):

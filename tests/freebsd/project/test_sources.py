@@ -1,7 +1,5 @@
 """A linked worktree as a jail's workspace, on a real FreeBSD kernel."""
 
-import pytest
-
 from tests.support import day
 
 TOP = "/klt/sources"
@@ -12,20 +10,9 @@ python3 -m venv --without-pip .venv; echo .venv >> ../main/.git/info/exclude; ch
 """
 
 
-@pytest.fixture(scope="module")
-def operator(site):
-    operator = day.Host(lambda script: site.host.run("sh", f"PATH=$PATH:/usr/local/bin\n{script}"))
-    operator.sh("command -v git || env ASSUME_ALWAYS_YES=yes pkg install -y git")
+def sandboxes(operator):
     operator.sh(f"rm -rf {TOP}" + day.REPOSITORY.format(path=f"{TOP}/main") + PROJECT)
-    site.sandboxes = [
-        {"name": f"klt-{mode}", "workspace": {"src": f"{TOP}/next", "mode": mode}} for mode in ("clone", "ro")
-    ]
-    site.play("site.yml", "--skip-tags", "verify")
-    yield operator
-    for sandbox in site.sandboxes:
-        sandbox.update(state="absent", discard=True)
-    site.apply("firewall,gate,sandboxes")
-    site.play("teardown.yml", "--limit", "freebsd", agent_jail_discard_work=True)
+    return [{"name": f"klt-{mode}", "workspace": {"src": f"{TOP}/next", "mode": mode}} for mode in ("clone", "ro")]
 
 
 def test_its_clone(operator):
