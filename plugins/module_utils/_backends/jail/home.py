@@ -8,7 +8,7 @@ import os
 import tarfile
 from collections.abc import Mapping
 
-from ..._base import trees
+from ..._base import files, trees
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._sandbox.launch import Launch
@@ -46,6 +46,12 @@ def has_account(name: str, config: Config, owner: tuple[int, int]) -> bool:
 
 def make_account(name: str, owner: tuple[int, int]) -> None:
     inside.run(name, ["sh", "-c", _ACCOUNT, "sh", *map(str, owner), store.HOME, name])
+
+
+def empty(name: str, config: Config) -> None:
+    """While the jail is stopped. The home's own place is root's, so the agent cannot have replaced it."""
+    for entry in (config.root(name) / store.HOME.lstrip("/")).glob("*"):
+        files.remove(entry)
 
 
 def seed(launch: Launch, config: Config, seeds: Mapping[str, str]) -> None:

@@ -115,6 +115,10 @@ def reset(launch: store.Launch, label: str, refresh: bool, halt: Callable[[str],
         try:
             if refresh:
                 _refresh(launch, source, config, warnings.append)
+            if refresh and launch.sandbox.setup:
+                # The baseline's home holds what the last setup made, and the next must find it as the first did.
+                home.empty(name, config)
+                renew_baseline(name)
             for tree in files.misowned([home.work_of(name, config).workspace], launch.owner):
                 trees.give(tree, launch.owner)
             if may_run(launch.sandbox):
