@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -11,10 +11,9 @@ from .._base import copies
 from .._base.errors import KeylessError
 from .._model.exclusions import is_excluded, spares_committed
 from .._model.sandbox import Workspace
-from . import clone_git, linked
-from .clone_git import Git, unquoted
+from . import clone_git, clone_staged, environments, linked
+from .clone_git import CopiedGit, Git, unquoted
 
-_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta/history")
 _LISTED = 10
 
 
@@ -29,23 +28,38 @@ class Omissions:
     environments: list[str] = field(default_factory=list)
     #: The repository's other checkouts, which lie in this one.
     worktrees: list[str] = field(default_factory=list)
+    #: Environments that share a directory with other files, each with the test for its own entries.
+    mixed: dict[PurePosixPath, Callable[[PurePosixPath], bool]] = field(default_factory=dict)
+    #: The path of each `.git`.
+    repositories: list[str] = field(default_factory=list)
 
     def __call__(self, path: PurePosixPath, is_directory: bool) -> bool:
         whole = self.source / path
         if ".git" in path.parts:
+            self.repositories += [] if ".git" in path.parent.parts else [str(path)]
             # The list of the other checkouts would keep the agent off their branches, and holds what they have staged.
             return str(path) == ".git/worktrees" or is_excluded(path, is_directory, self.patterns)
         if is_excluded(path, is_directory, self.patterns):
             self.excluded.append(str(path))
-        elif not is_directory and path.name not in (".venv", "venv"):
+        elif any(top in path.parents and is_own(path.relative_to(top)) for top, is_own in self.mixed.items()):
+            return True
+        elif not is_directory and path.name not in environments.USUAL_NAMES:
             return False
-        elif any(os.path.lexists(whole / mark) for mark in _MARKS_OF_AN_ENVIRONMENT):
+        elif environments.is_one(whole):
+            has_git = any(_has_git(self.source / parent) for parent in path.parents)
+            if not has_git and (is_own := environments.among_other_files(whole)):
+                self.mixed[path] = is_own
+                return False
             self.environments.append(str(path))
         elif is_directory and os.path.lexists(self.source / ".git") and _is_worktree(whole):
             self.worktrees.append(str(path))
         else:
             return False
         return True
+
+
+def _has_git(directory: Path) -> bool:
+    return bool(linked.named_by(directory) or linked.text_of(directory, ".git/HEAD"))
 
 
 def _is_worktree(directory: Path) -> bool:
@@ -55,26 +69,34 @@ def _is_worktree(directory: Path) -> bool:
 
 def settle(copy: Path, left: Omissions, owner: tuple[int, int]) -> list[str]:
     """Returns warnings."""
-    environments = set(left.environments)
+    dropped = set(left.environments)
     for top, git in _repositories(copy, left.environments, owner):
         tracked = {str(step) for name in git("ls-files").splitlines() for step in _steps(top, name)}
-        for path in sorted(environments & tracked):
+        for path in sorted(dropped & tracked):
             # A test's fixture, or an environment that was made over the project's own files.
-            environments.remove(path)
+            dropped.remove(path)
             _copy_after_all(copy, path, left, owner)
     committed: list[str] = []
     staged: list[str] = []
-    for top, git in _repositories(copy, left.excluded, owner):
+    unread: list[str] = []
+    link = linked.find(left.source)
+    for top, git in _repositories(copy, [*left.excluded, *left.repositories], owner):
         restored, remaining = _take_back_to_head(git, top, set(left.excluded), spares_committed(left.patterns))
         committed += restored
-        staged += remaining
+        # The copy has lost the top's list of worktrees, so the source's is read.
+        common = git.own if top.parts else link.common if link else left.source / ".git"
+        elsewhere, failed = clone_staged.in_other_worktrees(git, top, common, left.patterns)
+        staged += [*remaining, *elsewhere]
+        unread += failed
     return notes(
         {
             "these Python environments work only where they were made, so they were left out. "
-            "`setup` can make new ones": environments,
+            "`setup` can make new ones": dropped,
+            "these hold a Python environment among other files, so only those were copied": map(str, left.mixed),
             "these are other git worktrees, so they were left out": left.worktrees,
             "git tracks these, so the clone has them as committed, unless workspace.exclude names them": committed,
             "git's objects still hold what was staged for these excluded files": staged,
+            "git's objects may hold excluded files that are staged in these, which could not be read": unread,
         }
     )
 
@@ -93,7 +115,9 @@ def _steps(top: PurePosixPath, name: str) -> list[PurePosixPath]:
     return [path, *path.parents]
 
 
-def _repositories(copy: Path, paths: Sequence[str], owner: tuple[int, int]) -> Iterator[tuple[PurePosixPath, Git]]:
+def _repositories(
+    copy: Path, paths: Sequence[str], owner: tuple[int, int]
+) -> Iterator[tuple[PurePosixPath, CopiedGit]]:
     """Those that lie above any of the paths."""
     for top in sorted({parent for path in paths for parent in PurePosixPath(path).parents}):
         git = clone_git.at(copy, str(top), owner) if os.path.lexists(copy / top / ".git") else None
@@ -121,7 +145,7 @@ def _take_back_to_head(git: Git, top: PurePosixPath, excluded: set[str], restore
         pairs = (line.split("\t") for line in listing.splitlines())
         return {name: words.split() for words, name in pairs if not excluded.isdisjoint(map(str, _steps(top, name)))}
 
-    index = entries(git("ls-files", "--stage"))
+    index = entries(git("ls-files", "--stage")) if excluded else {}
     head = entries(git("ls-tree", "-r", "HEAD")) if index and git.head() else {}
     committed = {name: head[name] for name in index if name in head}
     if index:
@@ -136,7 +160,7 @@ def _take_back_to_head(git: Git, top: PurePosixPath, excluded: set[str], restore
     if committed and not restore:
         # Without this, `git add -A` would commit the deletion of a file that was only left out.
         git("update-index", "--skip-worktree", "--stdin", stdin=committed)
-    # A `git add`, even one that was undone, has left the content among the objects.
+    # A `git add`, even one that was undone or made in another worktree, has left the content among the objects.
     git("prune", check=False)
     staged = {words[1]: name for name, words in index.items() if words[1] not in committed.get(name, ())}
     held = git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=staged, check=False) if staged else ""
