@@ -96,6 +96,17 @@ def test_a_tree_goes_in_as_the_agents_and_comes_out_as_the_users():
     assert typed("keyless cp tree/run 'builder:~/visit'; keyless cp builder:/home/agent/visit .; ./visit") == "ran\n"
 
 
+def test_a_copy_into_tmp_needs_a_sandbox_that_is_up():
+    assert typed("echo kept > note; keyless cp note builder:/tmp/") == ""
+    assert inside(NAME, "cat /tmp/note; find /tmp -name '.keyless-cp-*'") == "kept\n"
+    assert keyless("down", NAME).returncode == 0
+    try:
+        result = attempt("keyless cp note builder:/tmp/note")
+    finally:
+        assert keyless("up", NAME).returncode == 0
+    assert result.returncode == 125 and "`keyless up builder`" in result.stderr
+
+
 def test_what_the_agent_planted_stays_inside():
     inside(
         NAME,

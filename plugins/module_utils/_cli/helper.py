@@ -39,6 +39,12 @@ def started(name: str, program: ModuleType, words: Sequence[str], **streams: Any
             showing.join(timeout=2)
 
 
+def succeeds(name: str, command: Sequence[str]) -> bool:
+    """Before `started`, which gives up root."""
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    return _spawn([str(roots.COMMAND), "run", name, "--"], command, **quiet).wait() == 0
+
+
 def _spawn(run: Sequence[str], command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """`keyless run` calls sudo by itself, which is enough unless that is sudo-rs."""
     sudo = shutil.which("sudo") if os.geteuid() != 0 else None
@@ -48,7 +54,7 @@ def _spawn(run: Sequence[str], command: Sequence[str], **options: Any) -> subpro
     with contextlib.suppress(OSError), open("/dev/tty", "rb"):
         if subprocess.call([*run, "true"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) != 0:
             raise KeylessError("Nothing was started in the sandbox.")
-    # With no terminal it would try our data as passwords, and failures can lock the account.
+    # In the background it cannot ask again.
     return subprocess.Popen([sudo, "-n", "--", *run, *command], preexec_fn=os.setpgrp, **options)
 
 

@@ -87,4 +87,14 @@ def _become_root(words: Sequence[str]) -> None:
         program = which("sudo") or which("doas")
         if program is None:
             raise KeylessError("The sandboxes' settings are for root alone. Run this as root.")
-        os.execv(program, [program, "--", os.path.abspath(sys.argv[0]), *words])
+        # With nowhere to ask, sudo-rs tries our input as passwords, and failures can lock the account.
+        is_mute = program.endswith("/sudo") and not os.environ.get("SUDO_ASKPASS") and not _has_terminal()
+        os.execv(program, [program, *["-n"] * is_mute, "--", os.path.abspath(sys.argv[0]), *words])
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True

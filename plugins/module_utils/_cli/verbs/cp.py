@@ -18,6 +18,9 @@ from ..output import remark
 from ..verb import Verb, argument, flag
 
 _INCOMPLETE = 3
+_MOST_LINKS = 40
+_FLEETING = re.compile(r"/+(tmp|dev/shm)(/|$)")
+_WITH_A_MARK = '[ -d "$1" ] || set -- "$(dirname -- "$1")" "$2"; "$0" -- "$1/$2"'
 
 
 def _side(word: str) -> tuple[str | None, str]:
@@ -28,9 +31,22 @@ def _side(word: str) -> tuple[str | None, str]:
 
 def _on_host(path: str) -> str:
     """An agent can put a link in a shared workspace. Root's links, such as a Mac's /tmp, are not an agent's."""
-    if os.path.islink(path) and os.lstat(path).st_uid != 0:
-        raise KeylessError(f"{path} is a link to {os.readlink(path)}. Name that, if it is what you mean.")
-    return transfer.resolved(path)
+    here, pending, followed = "/" if path.startswith("/") else os.getcwd(), path.split("/"), 0
+    while pending:
+        step = os.path.normpath(os.path.join(here, pending.pop(0)))
+        if not os.path.islink(step):
+            here = step
+        elif os.lstat(step).st_uid != 0:
+            raise KeylessError(
+                f"{step} is a link, which an agent could have made. "
+                f"If you mean {transfer.resolved(path)}, name that in place of {path}."
+            )
+        elif (followed := followed + 1) > _MOST_LINKS:
+            raise KeylessError(f"{path} leads through too many links.")
+        else:
+            target = os.readlink(step)
+            here, pending = "/" if target.startswith("/") else here, [*target.split("/"), *pending]
+    return os.path.join(here, "") if path.endswith("/") else here
 
 
 def _copy_out(name: str, sources: Sequence[str], dest: str, report: transfer.Report) -> int:
@@ -41,7 +57,21 @@ def _copy_out(name: str, sources: Sequence[str], dest: str, report: transfer.Rep
     return sender.returncode
 
 
+def _require_lasting(name: str, dest: str) -> None:
+    """The caller may have no right but `run`. So one command leaves a mark there, and the next must find it."""
+    if system.NAME == "linux" and _FLEETING.match(os.path.normpath(os.path.join("/workspace", dest))):
+        words = dest, f".keyless-cp-{os.urandom(6).hex()}"
+        leave, find = (["sh", "-c", _WITH_A_MARK, action, *words] for action in ("touch", "rm"))
+        # Where no mark can be left, the copy fails too, and says why.
+        if helper.succeeds(name, leave) and not helper.succeeds(name, find):
+            raise KeylessError(
+                f"Nothing was copied, since {dest} lasts only while the sandbox is up. "
+                f"Run `keyless up {name}` first, or copy into the workspace or ~."
+            )
+
+
 def _copy_in(name: str, sources: Sequence[str], dest: str, report: transfer.Report) -> int:
+    _require_lasting(name, dest)
     words = ["receive", dest, *map(transfer.name_of, sources)]
     with helper.started(name, transfer, words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as receiver:
         assert receiver.stdin and receiver.stdout
@@ -49,8 +79,6 @@ def _copy_in(name: str, sources: Sequence[str], dest: str, report: transfer.Repo
             transfer.send(receiver.stdin, [_on_host(source) for source in sources])
         while (record := transfer.read(receiver.stdout))["kind"] != "end":
             report(record["name"], record["text"])
-    if system.NAME == "linux" and f"{dest}/".startswith("/tmp/"):
-        remark(f"/tmp lasts only while the sandbox is up. Without `keyless up {name}`, the copy is gone already.")
     return receiver.returncode
 
 
