@@ -20,7 +20,8 @@ FILES = {
     "home/.bash_profile": "".join(f"export {name}={value}\n" for name, value in ELSEWHERE.items()),
     "home/notes": "one\n",
 }
-SANDBOX = {"name": "own", "agent_version": "2.1.357", "home": {"src": str(DOTS / "home"), "dest": "~"}}
+LINKED = {"src": str(DOTS / "home/.claude/CLAUDE.md"), "dest": ".claude/CLAUDE.md"}
+SANDBOX = {"name": "own", "agent_version": "2.1.357", "home": [{"src": str(DOTS / "home"), "dest": "~"}, LINKED]}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -16,7 +16,8 @@ _PLACES = re.compile(
       | containers/auth\.json | \.pypirc | \.(cargo|gem)/credentials(\.toml)? | credentials\.tfrc\.json
       | huggingface/(token|stored_tokens) | \.vault-token | \.vault[_-]pass\w*(\.txt)? | \.pgpass | \.mylogin\.cnf
       | \.gnupg/(private-keys-v1\.d|secring\.gpg) | \.password-store | share/keyrings | Library/(Cookies|Keychains)
-      | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | [^/]*\.(p12|pfx|kdbx) | \.env(\.local)?(?!/)
+      | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | [^/]*\.(p12|pfx|kdbx)
+      | \.env(\.(?!(example|sample|template|tmpl|dist|defaults|schema)\b)[\w-]+)*(?!/)
     )(/|$)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -31,21 +32,43 @@ _SHAPES = {
 }
 # In prose and in programs these would mostly be examples and variables, so they count only in settings.
 _SETTINGS = ("", ".json", ".jsonc", ".toml", ".yml", ".yaml", ".ini", ".conf", ".cfg", ".cnf", ".properties", ".env")
-_SCRIPTS = (".sh", ".bash", ".zsh", ".fish", ".local")
-_IN_SETTINGS = {
-    "a key or a password": (
-        rb"(api|access|secret|private|master)[_-]?key|token|secret|password|passwd|_auth|authorization",
-        rb"""["']?[ \t]*[:=][ \t]*["']?((bearer|basic|token) +)?(?P<value>[\w+][\w+/=.:@!#%*~-]{7,})(?![\w(\[])""",
-    ),
-    "a URL with a password": (rb"://[\w.%+-]+:", rb"(?P<value>[^\s/@$<{\"']+)@(?!localhost\b|127\.0\.0\.1\b)"),
-}
-_EXAMPLE = re.compile(rb"(?i)example|placeholder|your[_-]|change[_-]?me|redacted|x{8}|\.\.\.")
+_SCRIPTS = (".sh", ".bash", ".zsh", ".fish", ".csh", ".local")
+_BACKUP = re.compile(r"(?i)(~|[._-](backup|bak|old|orig|save|tmp)([._-]?[0-9][0-9T:Z-]*)?|\.[0-9]+)+$")
+# A service makes a key or a token. A person chooses a password, so that can be a plain word or a number.
+_NAME = rb"((?P<issued>(api|access|secret|private|master)[_-]?key|token)|secret|password|passwd|_auth|authorization)"
+_VALUE = rb"""["']?((bearer|basic|token) +)?(?P<value>[\w+][\w+/=.:@!#%*~-]{7,})(?![\w(\[])"""
+_IN_SETTINGS = (
+    ("a key or a password", _NAME + rb"""["']?[ \t]*[:=][ \t]*""" + _VALUE),
+    # As fish and csh write it.
+    ("a key or a password", rb"\bset(env)?([ \t]+-[\w-]+)*[ \t]+\w*?" + _NAME + rb"[ \t]+" + _VALUE),
+    ("a URL with a password", rb"://[\w.%+-]+:(?P<value>[^\s/@$<{\"']+)@(?!localhost\b|127\.0\.0\.1\b)"),
+)
+_NOT_ISSUED = re.compile(rb"[0-9][0-9_]{0,14}|[A-Za-z][a-z]{0,14}([_.-][A-Za-z][a-z]{0,14})*")
+#: In a line, it overrules a guess from a setting's name. Other scanners know the same words.
+HARMLESS = "pragma: allowlist secret"
+_EXAMPLE = re.compile(
+    rb"(?i)example|placeholder|your[_-]|change[_-]?me|redacted|^(unset|undefined|not[_-]?set)(\b|_)|x{8}|\.\.\."
+)
 # A variable's name, a version, or a reference to a secret that lies elsewhere.
 _NO_SECRET = re.compile(rb"[A-Z]+(_[A-Z]+)+|[0-9]+(\.[0-9]+)+\S*|(env|op|file|https?|os|process)[:.].*|pass(word)?")
 
 
 def is_known_place(path: str) -> bool:
-    return bool(_PLACES.search(f"/{path}"))
+    return any(_PLACES.search(f"/{each}") for each in (path, _BACKUP.sub("", path)))
+
+
+def _holds_settings(name: str) -> bool:
+    original = PurePath(_BACKUP.sub("", name))
+    return original.suffix.lower() in _SETTINGS + _SCRIPTS or original.name.lower().startswith(".env.")
+
+
+def _is_harmless(found: re.Match[bytes]) -> bool:
+    value, text = found["value"], found.string
+    if _EXAMPLE.search(value) or _NO_SECRET.fullmatch(value):
+        return True
+    if found.groupdict().get("issued") and _NOT_ISSUED.fullmatch(value):
+        return True
+    return HARMLESS.encode() in text[found.end() :].partition(b"\n")[0]
 
 
 def found_in(content: bytes, names: Collection[str], keys: Collection[str]) -> str:
@@ -60,10 +83,10 @@ def found_in(content: bytes, names: Collection[str], keys: Collection[str]) -> s
     for what, shape in _SHAPES.items():
         for found in (found for found in re.finditer(shape, content) if not _EXAMPLE.search(found[0])):
             return at(found.start(), what)
-    if b"\0" in content or not any(PurePath(name).suffix.lower() in _SETTINGS + _SCRIPTS for name in names):
+    if b"\0" in content or not any(map(_holds_settings, names)):
         return ""
-    for what, (name, value) in _IN_SETTINGS.items():
-        for found in re.finditer(b"(?i:%s)(?i:%s)" % (name, value), content):
-            if not (_EXAMPLE.search(found["value"]) or _NO_SECRET.fullmatch(found["value"])):
+    for what, setting in _IN_SETTINGS:
+        for found in re.finditer(setting, content, re.IGNORECASE):
+            if not _is_harmless(found):
                 return at(found.start(), what)
     return ""

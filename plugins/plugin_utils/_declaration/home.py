@@ -38,9 +38,10 @@ class Reader:
     def with_files(self, field: Field, sandbox: Sandbox) -> Sandbox:
         brought: dict[str, Brought] = {}
         room = MAX_BYTES
+        listed = [Path(os.path.realpath(os.path.expanduser(entry.src))) for entry in sandbox.home]
         for entry in sandbox.home:
             try:
-                for source, dest, status in self._walk(*_ends(entry), ()):
+                for source, dest, status in self._walk(*_ends(entry), listed, ()):
                     room -= status.st_size
                     if room < 0 or len(brought) >= MAX_FILES:
                         raise KeylessError(
@@ -57,8 +58,10 @@ class Reader:
             field.complain(problem)
         return replace(sandbox, brought=brought)
 
-    def _walk(self, source: Path, dest: str, above: tuple[Path, ...]) -> Iterator[tuple[Path, str, os.stat_result]]:
-        """It follows links, since that is how many people keep their dotfiles."""
+    def _walk(
+        self, source: Path, dest: str, listed: Sequence[Path], above: tuple[Path, ...]
+    ) -> Iterator[tuple[Path, str, os.stat_result]]:
+        """A listed path may be a link, as dotfiles often are. A link below one may be an agent's."""
         status, real = source.stat(), source.resolve()
         for step in _steps(source):
             for tree in (tree for tree in self._writable if step.is_relative_to(tree)):
@@ -66,6 +69,13 @@ class Reader:
                     f"{str(source)!r} lies in or leads through {tree!r}, where a sandbox can write. "
                     "It could put a link to any of your files there. Keep it elsewhere."
                 )
+        is_listed = any(real.is_relative_to(top) and ".git" not in real.relative_to(top).parts for top in listed)
+        if not is_listed and not _is_stowed(source, real):
+            raise KeylessError(
+                f"{str(source)!r} is a link to {str(real)!r}, which `home` does not list, and an agent could have "
+                f"made it. If it is yours, also list {{src: {str(source)!r}, dest: {dest!r}}}. "
+                "For many such links, list the directory that they lead to in place of theirs, with a dest."
+            )
         if stat.S_ISREG(status.st_mode):
             yield source, dest, status
         elif not stat.S_ISDIR(status.st_mode):
@@ -74,7 +84,7 @@ class Reader:
             raise KeylessError(f"{str(source)!r} leads back to a directory above it. Remove that link.")
         else:
             for name in sorted(set(os.listdir(source)) - {".git"}):
-                yield from self._walk(source / name, posixpath.normpath(f"{dest}/{name}"), (*above, real))
+                yield from self._walk(source / name, posixpath.normpath(f"{dest}/{name}"), listed, (*above, real))
 
     def _read(self, source: Path, dest: str, status: os.stat_result) -> Brought:
         if (source, dest) not in self._files:
@@ -87,6 +97,7 @@ class Reader:
             if found := credentials.found_in(content, (dest, names[-1]), self._keys):
                 raise KeylessError(
                     f"{shown} holds {found}. List a copy without it. A token that the agent may read goes in `secrets`."
+                    f" If a setting only looks like one, put the comment `{credentials.HARMLESS}` on its line."
                 )
             self._files[source, dest] = Brought(base64.b64encode(content).decode(), bool(status.st_mode & 0o100))
         return self._files[source, dest]
@@ -101,6 +112,16 @@ def _ends(entry: HomeEntry) -> tuple[Path, str]:
     if home not in plain.parents:
         raise KeylessError(f"{entry.src!r} is not in your home, so say where it goes: {{src: ..., dest: ...}}.")
     return source, str(plain.relative_to(home))
+
+
+def _is_stowed(source: Path, real: Path) -> bool:
+    """As with stow, ~/a/b is really ~/.../a/b. Such a link can reach only another copy of what is listed."""
+    home, plain = Path.home(), Path(os.path.normpath(source))
+    if home not in plain.parents or home.resolve() not in real.parents:
+        return False
+    # `stow --dotfiles` keeps .a as dot-a.
+    kept = "/" + str(real.relative_to(home.resolve()))
+    return any(each.endswith(f"/{plain.relative_to(home)}") for each in (kept, kept.replace("/dot-", "/.")))
 
 
 def _steps(path: Path) -> Iterator[Path]:

@@ -95,6 +95,26 @@ def test_bad_entries(put, tmp_path, entry, cause):
     assert cause in problem_with(home=entry)
 
 
+@pytest.mark.parametrize("target", ["../dots/review", "../dots/review/SKILL.md", ".git/config"])
+def test_a_link_in_a_listed_directory_must_lead_to_something_listed(put, tmp_path, target):
+    put("dots/review/SKILL.md"), put("skills/.git/config"), put("skills/own")
+    (tmp_path / "skills/alias").symlink_to("own")
+    assert sorted(arriving(home="~/skills")) == ["skills/alias", "skills/own"]
+    (tmp_path / "skills/review").symlink_to(target)
+    assert f"also list {{src: '{tmp_path}/skills/review', dest: 'skills/review'}}" in problem_with(home="~/skills")
+    for also in ("~/skills/review", {"src": f"{tmp_path}/skills/review", "dest": "skills/review"}):
+        assert len(arriving(home=["~/skills", also])) == 3
+
+
+@pytest.mark.parametrize("package", ["dots/claude/.claude", "dots/dot-claude"])
+def test_the_links_of_stow_need_no_listing(put, tmp_path, package):
+    put(".claude/skills/own")
+    (tmp_path / ".claude/skills/review").symlink_to(put(f"{package}/skills/review/SKILL.md").parent)
+    assert sorted(arriving(home="~/.claude/skills")) == [".claude/skills/own", ".claude/skills/review/SKILL.md"]
+    (tmp_path / package / "skills/review/diary").symlink_to(put("diary"))
+    assert "which `home` does not list" in problem_with(home="~/.claude/skills")
+
+
 def test_nothing_is_read_through_a_tree_that_a_sandbox_can_write(put, tmp_path):
     put("project/README.md")
     (tmp_path / "project/rules").symlink_to(put("diary"))
@@ -109,6 +129,7 @@ def test_nothing_is_read_through_a_tree_that_a_sandbox_can_write(put, tmp_path):
     [
         *(".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".ssh/id_ed25519", ".netrc"),
         *(".local/share/opencode/auth.json", ".aws/credentials", ".config/gh/hosts.yml", ".gemini/.env"),
+        *("skill/.env.production", "skill/.env.test.local", ".claude/.credentials.json.bak", ".netrc~"),
     ],
 )
 def test_a_credential_file_is_refused_however_it_is_reached(put, tmp_path, name):
@@ -126,6 +147,14 @@ def test_a_credential_file_is_refused_however_it_is_reached(put, tmp_path, name)
         (".config/opencode/opencode.jsonc", f'{{\n"provider": {{"a": {{"options": {{"apiKey": "{OPAQUE}"}}}}}}}}'),
         (".npmrc", f"fund=false\n//registry.npmjs.org/:_authToken={OPAQUE}"),
         (".bashrc", f"alias l=ls\nexport SERVICE_TOKEN='{OPAQUE}'"),
+        (".claude.json.backup", f'{{\n"apiKey": "{OPAQUE}"}}'),
+        (".claude.json.backup.1767225600000", f'{{\n"apiKey": "{OPAQUE}"}}'),
+        ("config.fish", f"set -gx EDITOR vi\nset -gx NPM_TOKEN {OPAQUE}"),
+        (".cshrc", f"#\nsetenv NPM_TOKEN '{OPAQUE}'"),
+        ("skill/.env.example", "#\nDB_PASSWORD=hunter2hunter2"),
+        ("skill/db.yml", "# pragma: allowlist secret\npassword: correcthorse"),
+        ("skill/db.sh", "#\nPASSWORD=12345678"),
+        ("skill/api.sh", "#\nTOKEN=qzpwkfhrmdnvbxtsgjlc"),
         (".gitconfig", f'[user]\n[url "https://me:{OPAQUE}@git.test/"]'),
         ("skill/SKILL.md", f"Log in\nwith {TOKEN}."),
         ("deploy", "#\n-----BEGIN OPENSSH " + f"PRIVATE KEY-----\n{OPAQUE * 3}\n"),
@@ -155,6 +184,11 @@ def test_a_key_of_the_proxy_is_refused_whatever_it_looks_like(put):
         (".ssh/id_ed25519.pub", "ssh-ed25519 AAAA"),
         ("skill/.env.example", "API_KEY=\nDB=postgres://app:app@localhost/app"),
         ("skill/SKILL.md", "Keys look like sk-ant-api03-xxxxxxxxxxxxxxxxxxxxxxxx or AKIAIOSFODNN7EXAMPLE."),
+        ("skill/model.yml", "pad_token: endoftext\n"),
+        ("skill/run.sh", "max_token = 10000000\nTOKEN=unset_value\nPASSWORD=unset_value\n"),
+        ("skill/db.yml", "password: postgres  # pragma: allowlist secret\r\n"),
+        ("config.fish", "set -gx NPM_TOKEN (pass show npm)\nset -gx GH_TOKEN $other\nset -e OLD_TOKEN\n"),
+        (".claude.json.backup", '{"theme": "light"}'),
         ("skill/run.py", "token = read_the_token\n"),
         ("skill/package.json", '{"dependencies": {"jsonwebtoken": "9.0.2-beta.1"}}'),
     ],
