@@ -17,11 +17,14 @@ from .places import Places
 _PEM, _JAVA_STORE = "certificates.pem", "certificates.jks"
 #: Files that would only be noise in a diff.
 BULKY = (_PEM, _JAVA_STORE, loopback.PROGRAM)
+_OUTRANKING = ("REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT")
 # OpenSSL, curl, Go and uv read the first. Each of the others is for a client that brings a list of its own.
 _TRUST = (
-    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT"),
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", *_OUTRANKING),
     *("AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
 )
+# A bundle that is declared in one of these would go unread: even pip prefers REQUESTS_CA_BUNDLE to its own.
+_OUTRANKED = ("SSL_CERT_FILE", "PIP_CERT", "CURL_CA_BUNDLE")
 _JAVA = "JAVA_TOOL_OPTIONS"
 _AS_JAVA_SPELLS = {"::1": "[::1]", "::": "[::]", loopback.RANGE: "127.*"}
 # Node's fetch wants brackets, on which httpx fails. Node splits this at the spaces, and httpx sees one harmless URL.
@@ -77,6 +80,8 @@ def _proxies(sandbox: Sandbox, places: Places) -> dict[str, str]:
 
 def with_declared(env: Mapping[str, str], declared: Mapping[str, str]) -> dict[str, str]:
     """A declared variable replaces ours. Options for Java follow ours instead, so that -Xmx does not cost the proxy."""
+    if any(declared.get(name, authorities.BUNDLE) != authorities.BUNDLE for name in _OUTRANKED):
+        env = {name: value for name, value in env.items() if name not in _OUTRANKING}
     return {**env, **declared, **({_JAVA: f"{env[_JAVA]} {declared[_JAVA]}"} if declared.get(_JAVA) else {})}
 
 
