@@ -41,3 +41,10 @@ sandboxes:
     workspace: /Users/me/day
     models: [claude-test]
     egress: ["127.0.0.1:9022"]
+  - name: served
+    state: "{{ 'present' if serving | default(false) else 'absent' }}"
+    agent: shell
+    discard: true
+    setup: echo made > index.html
+    services: {web: python3 -u -m http.server --bind 127.0.0.1 3001}
+    ports: "{{ [3001] if serving | default(false) else [] }}"
