@@ -128,6 +128,16 @@ def test_control_z_gives_the_shell_back_and_fg_returns(is_up, up):
 
 
 @pytest.mark.without_proxy
+def test_the_screen_of_a_killed_agent_does_not_pass_for_a_live_one():
+    terminal = Terminal("keyless", "run", "codex", "--", "sh", "-c", r"printf '\033[?1049h\033[?25lready'; sleep 600")
+    terminal.expect("ready")
+    succeeds("down", "codex")
+    terminal.expect("\x1b[?1049l\x1b[?25h")
+    terminal.expect("The command was killed")
+    assert terminal.process.wait(60) == 137
+
+
+@pytest.mark.without_proxy
 def test_the_windows_of_attach_share_a_sandbox():
     succeeds("attach", "-d", "codex", "--", "sh", "-c", "touch /tmp/first; sleep 600")
     succeeds("attach", "-d", "codex", "--", "sh", "-c", "until [ -e /tmp/first ]; do sleep .1; done; touch /tmp/second")
@@ -231,7 +241,9 @@ def test_a_changed_service_leaves_a_command_running_and_a_new_setup_spares_work(
 def test_a_withdrawn_port_closes_and_failures_name_their_cause(dev):
     assert "cannot remove 'work'" in keyless("reset", "dev", "--yes").stderr
     inside("dev", "touch tried-by-hand")
-    assert "its setup has not succeeded" in " ".join(site({**DEV, "setup": "rm work"}, succeeds=False).split())
+    assert "setup of dev has not succeeded" in " ".join(site({**DEV, "setup": "rm work"}, succeeds=False).split())
+    assert "has not succeeded" in keyless("status", "dev").stdout
+    assert keyless("up", "dev").returncode == 125
     inside("dev", "rm tried-by-hand")
     broken = {**DEV, "ports": PORT + 1, "setup": "touch half; echo the cause; curl -fsS https://other.test/"}
     mute = {"name": "mute", "agent": "codex", "env": {"NODE_OPTIONS": "--no-such-option"}}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._base import progress
+from .._base.display import printable
 from .._base.errors import KeylessError
 from .._sandbox import preparation
 from .._sandbox.backend import Backend
@@ -21,7 +22,13 @@ def wait_for(backend: Backend, name: str) -> None:
         answer = control.settled([name])[name]
     for failure in control.failing_services(name, answer):
         remark(failure)
-    if sandbox.services and preparation.setup_is_unfinished(sandbox):
-        remark(f"The services of {name} wait until its setup has succeeded. `keyless reset {name} baseline` runs it.")
-    if answer["problems"]:
-        raise KeylessError("\n".join([f"{name} is not wholly up:", *answer["problems"]]))
+    if problems := [*answer["problems"], *filter(None, [preparation.unfinished_notice(sandbox)])]:
+        raise KeylessError("\n".join([f"{name} is not wholly up:", *problems]))
+
+
+def follow(backend: Backend, name: str) -> None:
+    """After a verb that has done its own part whatever comes of this."""
+    try:
+        wait_for(backend, name)
+    except KeylessError as error:
+        remark(printable(str(error), keep="\n\\"))

@@ -21,6 +21,9 @@ _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, sign
 _OUTPUT_FLAGS, _LOCAL_FLAGS = 1, 3
 # Also as kitty's and xterm's protocols spell it, which agents turn on.
 _CONTROL_Z = (b"\x1a", b"\x1b[122;5", b"\x1b[27;5;122~")
+_ALTERNATE_SCREEN = b"\x1b[?1049"
+# The cursor shown, no reports of the mouse, focus or pastes, no keyboard protocol or colours, and a clear new line.
+_PLAIN_TERMINAL = b"\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[<u\x1b[>4m\x1b[m\r\n\x1b[J"
 _SECONDS_BETWEEN_LOOKS, _SECONDS_TO_STOP = 0.2, 5
 
 
@@ -36,6 +39,7 @@ class Relay:
         self._lost: OSError | None = None
         self._modes: list[Any] = termios.tcgetattr(0) if self._interactive else []
         self._may_suspend_until = 0.0
+        self._on_alternate_screen = False
         if self._terminals:
             self._open_terminal()
         stdin, self._input = (self._slave, self._master) if self._in_foreground else os.pipe()
@@ -110,12 +114,25 @@ class Relay:
                 self._copy_size()
             send_signal(signal.SIGCONT)
 
+    def _note_output(self, shown: bytes) -> None:
+        if (entered := shown.rfind(_ALTERNATE_SCREEN + b"h")) != (left := shown.rfind(_ALTERNATE_SCREEN + b"l")):
+            self._on_alternate_screen = entered > left
+
+    def mend_terminal(self) -> bool:
+        """After a command that was killed, or its screen would seem to be still there. False if there is none."""
+        if self._interactive:
+            with contextlib.suppress(OSError, termios.error):
+                os.write(1, (_ALTERNATE_SCREEN + b"l") * self._on_alternate_screen + _PLAIN_TERMINAL)
+                # What was typed for the agent must not reach the operator's shell.
+                termios.tcflush(0, termios.TCIFLUSH)
+        return self._interactive
+
     def _note_keys(self, typed: bytes) -> None:
         if any(spelling in typed for spelling in _CONTROL_Z):
             self._may_suspend_until = time.monotonic() + _SECONDS_TO_STOP
 
     def _deliver(self, source: int, target: int) -> None:
-        error = _copy(source, target)
+        error = _copy(source, target, self._note_output if source == self._master else len)
         if source == self._master:
             # If the operator's terminal is gone, the agent must not block on its output.
             with open(os.devnull, "wb") as nowhere:

@@ -4,6 +4,8 @@ import gc
 import os
 from collections.abc import Sequence
 
+_KILLED = 128 + 9
+
 
 def run_in(name: str, command: Sequence[str]) -> int:
     # Imports make many objects and no garbage.
@@ -29,4 +31,7 @@ def run_in(name: str, command: Sequence[str]) -> int:
     with starting as session, relay.running(session.send_signal):
         gc.freeze()
         gc.enable()
-        return session.wait()
+        status = session.wait()
+    if status == _KILLED and relay.mend_terminal():
+        remark(f"The command was killed: by a stop, reset or restart of {name}, for want of memory, or from inside.")
+    return status

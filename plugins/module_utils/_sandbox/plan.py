@@ -10,6 +10,7 @@ from pathlib import Path
 from .._base.files import Entry
 from .._model import fields
 from .._model.sandbox import Confinement, Sandbox
+from . import preparation
 from .launch import Launch
 
 
@@ -166,10 +167,10 @@ def _takes_new_image(seen: Observed, fit: Fit) -> bool:
     return fit.has_old_image and not (seen.is_braked or seen.unsaved or seen.source_problems)
 
 
-def setup_waits(name: str, parts: Sequence[str]) -> str:
+def setup_waits(sandbox: Sandbox, parts: Sequence[str]) -> str:
     return (
-        f"sandbox {name!r}: its setup was not run, because there are changes in its {' and '.join(parts)}. "
-        f"Save your work. Then `keyless reset {name} baseline` runs it."
+        f"sandbox {sandbox.name!r}: its setup was not run, because there are changes in its {' and '.join(parts)}. "
+        + preparation.remedy(sandbox)
     )
 
 
@@ -186,7 +187,7 @@ def _warnings(sandbox: Sandbox, seen: Observed, fit: Fit) -> Iterator[str]:
         )
     if not _takes_new_image(seen, fit):
         if seen.in_the_way_of_setup:
-            yield setup_waits(sandbox.name, seen.in_the_way_of_setup)
+            yield setup_waits(sandbox, seen.in_the_way_of_setup)
         yield from fit.warnings
 
 

@@ -50,6 +50,18 @@ def setup_is_unfinished(sandbox: Confinement) -> bool:
     return bool(sandbox.setup) and not load(sandbox.name).setup
 
 
+def remedy(sandbox: Confinement) -> str:
+    """A refresh, where there can be one, since a setup may fail on top of its own earlier result."""
+    goal = "--refresh" if sandbox.has_clone else "baseline"
+    return f"Save your work. Then `keyless reset {sandbox.name} {goal}` runs it."
+
+
+def unfinished_notice(sandbox: Confinement) -> str:
+    """Empty if there is none."""
+    text = f"The setup of {sandbox.name} has not succeeded, so no service runs. {remedy(sandbox)}"
+    return text if setup_is_unfinished(sandbox) else ""
+
+
 def programs(sandbox: Sandbox) -> str:
     """Empty if none has a check."""
     decisive = (sandbox.components, sandbox.packages, sorted(sandbox.env.items()), sandbox.limits)

@@ -36,9 +36,9 @@ def finish(backend: Backend, host: Host, run: Run, steps: Sequence[Step], stoppe
             except (KeylessError, OSError) as error:
                 failures[step.name] = observe.about(step.name, error)
     to_come = {step.name for step in steps if step.action == Action.SETUP and run.check_mode}
-    for name in (name for name in running if name not in to_come and preparation.setup_is_unfinished(running[name])):
-        advice = f"Save your work. Then `keyless reset {name} baseline` runs it."
-        failures.setdefault(name, f"sandbox {name!r}: its setup has not succeeded, so no service runs. {advice}")
+    for name in (name for name in running if name not in to_come):
+        if notice := preparation.unfinished_notice(running[name]):
+            failures.setdefault(name, notice)
     return [*failures.values(), *control.converge(run, backend, host.sandboxes, stopped)]
 
 
@@ -46,6 +46,6 @@ def _set_up(backend: Backend, host: Host, run: Run, sandbox: Sandbox) -> None:
     with first_start.alone_in(backend, sandbox):
         # A new look, since the agent may have worked while others were set up.
         if parts := observe.in_the_way_of_setup(backend, backend.provisioner(host, run), sandbox):
-            run.warn(setup_waits(sandbox.name, parts))
+            run.warn(setup_waits(sandbox, parts))
         else:
             first_start.run_setup(backend, sandbox, run.warn)

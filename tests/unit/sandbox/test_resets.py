@@ -87,7 +87,7 @@ def test_a_jail_is_marked_from_when_nothing_runs_in_it_until_it_runs_again(monke
     for name in ("bastille", "sources", "snapshots", "clones", "hosts", "home", "files", "may_run", "_to_roll_back"):
         monkeypatch.setattr(jail, name, getattr(host, name))
     host.configure_mock(**{f"{step}.side_effect": [failure("It failed."), None]})
-    launch = SimpleNamespace(name="alpha", sandbox=None, owner=None)
+    launch = SimpleNamespace(name="alpha", sandbox=SimpleNamespace(setup=()), owner=None)
     with pytest.raises(failure):
         jail.reset(launch, *REFRESH, host.halt, pytest.fail)
     assert resets.unfinished("alpha") == (REFRESH if is_marked else None)

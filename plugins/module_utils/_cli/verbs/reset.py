@@ -40,10 +40,7 @@ def reset(options: argparse.Namespace) -> int:
         if was_running and not (brake.is_on(name) or resets.unfinished(name) or backend.usage(name).running):
             with contextlib.suppress(KeylessError):
                 backend.resume(name)
-    try:
-        alive.wait_for(backend, name)
-    except KeylessError as error:
-        remark(printable(str(error), keep="\n\\"))
+    alive.follow(backend, name)
     if options.json:
         changes = [one._asdict() for one in lost.changes]
         say_json({"sandbox": name, "reset": agreed, **dataclasses.asdict(lost), "changes": changes})

@@ -18,7 +18,7 @@ def start(options: argparse.Namespace) -> int:
         raise KeylessError(f"{name} has state: stopped in the inventory. Set it to present, and run site.yml.")
     converge.reapply(remark)
     backend.resume(name)
-    alive.wait_for(backend, name)
+    alive.follow(backend, name)
     say(f"{name} may run again.")
     return 0
 

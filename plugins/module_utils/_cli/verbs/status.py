@@ -11,7 +11,7 @@ from ..._base.errors import KeylessError
 from ..._gate import brake, queries, spend, store, wanted
 from ..._gate.wanted import Wanted
 from ..._model.sandbox import Confinement
-from ..._sandbox import resets
+from ..._sandbox import preparation, resets
 from ..._sandbox.backend import Backend, Usage
 from ..._sandbox.live import control, marks
 from .. import decisions
@@ -74,7 +74,7 @@ def _row(backend: Backend, gate: Wanted, name: str) -> dict[str, Any]:
     kill_note, kill = usage.memory_kill or ("", None)
     return {
         "state": state,
-        "note": " ".join(filter(None, [note, kill_note, *trouble])),
+        "note": " ".join(filter(None, [note, kill_note, preparation.unfinished_notice(sandbox), *trouble])),
         "up": is_up,
         "address": usage.address or None,
         "disk": {"used": usage.disk, "limit": limits.disk},

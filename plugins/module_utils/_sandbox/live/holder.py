@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 
 from ..._base import files
+from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._base.records import Json
@@ -26,6 +27,7 @@ from .workers import Worker, stop_all
 
 _TICK_SECONDS = 0.5
 _SECONDS_AFTER_A_FAILURE = 5
+_SECONDS_FOR_A_LOCK = 5
 
 
 class Holder:
@@ -70,6 +72,8 @@ class Holder:
 
     def _hold(self, lasts: Callable[[], bool]) -> None:
         self._say(False, False, [])
+        if not wait_until(self._is_free, _SECONDS_FOR_A_LOCK):
+            raise KeylessError("Another command is at work on it, such as a reset. It comes up afterwards.")
         with self._backend.held(self._name) as tend:
             try:
                 while lasts() and not self._is_ending:
