@@ -56,6 +56,7 @@ def test_each_plist_parses_and_holds_no_secret():
         "ollama": "keyless-ollama",
         "postgres": "keyless-postgres",
         "proxy": "keyless-proxy",
+        "up-site": "root",
     }
     assert "provider-secret" in Path("/etc/keyless/proxy/environment.json").read_text()
     for path, job in jobs.items():

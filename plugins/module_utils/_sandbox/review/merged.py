@@ -96,7 +96,8 @@ class _Reader:
         for path in sorted(changed):
             first, last = (side[path].held if _is_submodule(side, path) else None for side in (old, new))
             if first != last:
-                self._found.pointers[whole := posixpath.join(directory, path)] = last
+                whole = posixpath.join(directory, path)
+                self._found.pointers[whole] = last
                 self.repository(whole, None, first or "", [last] if last else [])
         if not directory:
             names = " and ".join(commit[:12] for commit in history.tips(merged))
