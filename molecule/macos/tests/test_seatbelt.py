@@ -284,9 +284,9 @@ def test_only_a_sandbox_that_asked_reaches_the_trust_service():
 def test_a_withdrawal_revokes_a_key_and_ends_a_tunnel_and_the_sessions_that_lose_something():
     keys = {name: key_of(name) for name in ("site", "day")}
     assert {litellm_keys.chat(key, "claude-test") for key in keys.values()} == {200}
-    holds_a_tunnel = [KEYLESS, "run", "site", "--", "python3", "-uc", f"{day.ASK_GATE}input()", "127.0.0.1:9022"]
+    holds_a_tunnel = [KEYLESS, "run", "site", "--", "python3", "-uc", f"{day.ASK_GATE}input()", "10.0.2.100:9022"]
     with (
-        socket.create_server(("127.0.0.1", 9022)),
+        socket.create_server(("10.0.2.100", 9022)),
         subprocess.Popen(holds_a_tunnel, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
         session("site") as (_kept, bystander),
         session("live") as (_ended, trusting),

@@ -24,7 +24,8 @@ sandboxes:
     mounts: /Users/Shared/docs
     models: [claude-test]
     ports: "{{ [] if workstation_sandbox_backend | default('') == 'srt' else [3000] }}"
-    egress: "{{ ['127.0.0.1:9022'] if granted else [] }}"
+    # The second is the test host's own address.
+    egress: "{{ ['127.0.0.1:9022'] + (['10.0.2.100:9022'] if granted else []) }}"
     tls_trust: true
     limits: {open_files: 256}
     secrets: {GIT_TOKEN: forge-token, GIT_SSH_KEY: forge-key}

@@ -72,11 +72,14 @@ def held(name: str) -> Iterator[Callable[[], bool]]:
     """Sessions share the Mac's ports and one temporary directory anyway. An idle one keeps that from being emptied."""
     with contextlib.ExitStack() as stack:
         (idle, kept_open), (messages, theirs) = os.pipe(), os.pipe()
-        for end in (idle, kept_open, messages):
+        for end in (idle, messages):
             stack.callback(os.close, end)
+        feed = stack.enter_context(open(kept_open, "wb", buffering=0))
         with open(theirs, "wb"):
             session = stack.enter_context(started(name, ["/bin/cat"], [idle, theirs, theirs], {}))
-        os.write(kept_open, b"\0")
+        # Closed first, so that the session ends by itself.
+        stack.callback(feed.close)
+        feed.write(b"\0")
         said = b""
         while not said.endswith(b"\0"):
             if not (select.select([messages], [], [], 60)[0] and (more := os.read(messages, 2000))):
