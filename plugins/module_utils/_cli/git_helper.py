@@ -190,7 +190,7 @@ class Sandbox:
         wanted = {name: path for name, path in files.items() if not path.exists()}
         if not wanted:
             return
-        with _repository_apart() as (apart, env), (apart / "received").open("w+b") as pack:
+        with _repository_apart() as (apart, env), tempfile.TemporaryFile() as pack:
             run(["sh", "-c", self._command("upload-lfs")], wanted, stdout=pack, env=_without_settings())
             pack.seek(0)
             git("index-pack", "--stdin", stdin=pack, env=env)
@@ -212,7 +212,7 @@ class Sandbox:
         """Before the commits, so that a push that fails here can be repeated."""
         files = _large_files(commits, known, os.environ).values()
         if paths := [str(path) for path in files if path.exists()]:
-            with _repository_apart() as (apart, env), (apart / "sent").open("w+b") as pack:
+            with _repository_apart() as (_apart, env), tempfile.TemporaryFile() as pack:
                 blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", feed=paths, env=env).split()
                 git("pack-objects", "--quiet", "--stdout", "--window=0", feed=blobs, stdout=pack, env=env)
                 pack.seek(0)
@@ -276,7 +276,7 @@ class Helper:
             if self._keeps_branches:
                 self._keep_branches(shown)
         if refs:
-            yield f":object-format {'sha256' if len(next(iter(refs.values()))) == 64 else 'sha1'}"
+            yield f":object-format {'sha256' if len(max(refs.values())) == 64 else 'sha1'}"
         for ref, commit in shown.items():
             yield f"@{head} HEAD" if ref == "HEAD" and head.startswith(_HEADS) and head in shown else f"{commit} {ref}"
 

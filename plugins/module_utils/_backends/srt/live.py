@@ -62,7 +62,7 @@ def _start(launch: Launch, session_end: contextlib.ExitStack) -> jobs.Session:
     messages, theirs = os.pipe()
     session_end.callback(os.close, messages)
     sender, receiver = socket.socketpair()
-    with socket.socket(socket.AF_UNIX) as listener, sender, receiver, open(theirs, "wb"):
+    with sender, receiver, open(theirs, "wb"), socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(door))
         listener.listen(256)
         # Not as a stream, which every program on the way in would keep.

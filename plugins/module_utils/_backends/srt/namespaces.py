@@ -59,7 +59,7 @@ def enter(pid: str, kind: str) -> None:
 def keep_read_only(session: Path, paths: Collection[str]) -> None:
     """A mount goes with the file that it covers, and git replaces its settings whenever it changes them."""
     for pid in firsts_inside(session) if paths else ():
-        if lost := list(_writable(pid, paths)):
+        if lost := _writable(pid, paths):
             if (child := os.fork()) == 0:
                 try:
                     enter(pid, "mnt")
@@ -72,16 +72,18 @@ def keep_read_only(session: Path, paths: Collection[str]) -> None:
                 raise KeylessError(f"{path!r} cannot be kept read-only.")
 
 
-def _writable(pid: str, paths: Collection[str]) -> Iterator[str]:
+def _writable(pid: str, paths: Collection[str]) -> list[str]:
+    found = []
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         root = os.open(f"/proc/{pid}/root", os.O_PATH)
         try:
             for path in paths:
                 with _place(root, path) as place:
                     if place is not None and not os.fstatvfs(place).f_flag & os.ST_RDONLY:
-                        yield path
+                        found.append(path)
         finally:
             os.close(root)
+    return found
 
 
 @contextlib.contextmanager

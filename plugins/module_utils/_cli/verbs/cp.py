@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
+from typing import BinaryIO, cast
 
 from ..._base import system
 from ..._base.display import printable
@@ -52,8 +53,7 @@ def _on_host(path: str) -> str:
 def _copy_out(name: str, sources: Sequence[str], dest: str, report: transfer.Report) -> int:
     names = [transfer.name_of("" if source.rstrip("/") == "~" else source) for source in sources]
     with helper.started(name, transfer, ["send", *sources], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as sender:
-        assert sender.stdout
-        transfer.Receiver(sender.stdout, report, wary=True).receive(_on_host(dest), names)
+        transfer.Receiver(cast(BinaryIO, sender.stdout), report, wary=True).receive(_on_host(dest), names)
     return sender.returncode
 
 
@@ -74,10 +74,9 @@ def _copy_in(name: str, sources: Sequence[str], dest: str, report: transfer.Repo
     _require_lasting(name, dest)
     words = ["receive", dest, *map(transfer.name_of, sources)]
     with helper.started(name, transfer, words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as receiver:
-        assert receiver.stdin and receiver.stdout
-        with receiver.stdin:
-            transfer.send(receiver.stdin, [_on_host(source) for source in sources])
-        while (record := transfer.read(receiver.stdout))["kind"] != "end":
+        with cast(BinaryIO, receiver.stdin) as stream:
+            transfer.send(stream, [_on_host(source) for source in sources])
+        while (record := transfer.read(cast(BinaryIO, receiver.stdout)))["kind"] != "end":
             report(record["name"], record["text"])
     return receiver.returncode
 

@@ -156,7 +156,11 @@ def hold(backend: Backend, name: str, while_attached: bool) -> int:
         return marks.is_attached(name) or bool(launch and _is_needed(backend, launch))
 
     release = files.read_text(STAMP)
-    marks.make_places(name)
-    with contextlib.suppress(BlockingIOError), files.locked(marks.place(name, "holder"), wait=not while_attached):
-        Holder(backend, name).run(is_needed if while_attached else lambda: True)
-    return 0
+    lock = marks.place(name, "holder")
+    while True:
+        marks.make_places(name)
+        with contextlib.suppress(BlockingIOError), files.locked(lock, wait=not while_attached):
+            Holder(backend, name).run(is_needed if while_attached else lock.exists)
+        # If its files were cleared away, nobody can find the sandbox, so it begins anew.
+        if while_attached or lock.exists():
+            return 0
