@@ -97,9 +97,9 @@ class Lifecycle:
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
             self._run.remove(roots.TOOLS, self._backend.settings.root, marks.KEPT_UP, marks.RUN, marks.LOGS)
+            preparation.uninstall(self._run, discard)
             if discard:
-                records = (host_keys.DIRECTORY, brake.DIRECTORY, resets.DIRECTORY, preparation.DIRECTORY)
-                self._run.remove(sources.WRITABLE_RECORD, *records)
+                self._run.remove(sources.WRITABLE_RECORD, host_keys.DIRECTORY, brake.DIRECTORY, resets.DIRECTORY)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

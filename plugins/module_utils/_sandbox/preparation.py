@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base import files, records, roots, state
+from .._base.changes import Run
 from .._model.sandbox import Confinement, Sandbox
 
 DIRECTORY = roots.STATE / "prepared"
@@ -40,6 +41,15 @@ def note(name: str, **changes: Any) -> None:
 
 def forget(name: str) -> None:
     _path(name).unlink(missing_ok=True)
+
+
+def uninstall(run: Run, discard: bool) -> None:
+    """The programs go. What setup has made stays with the work, and so does the record of it."""
+    names = () if discard else (path.stem for path in DIRECTORY.glob("*.json"))
+    kept = [name for name in names if replace(load(name), checked="") != Record()]
+    run.remove(*([path for path in DIRECTORY.iterdir() if path.stem not in kept] if kept else [DIRECTORY]))
+    for name in () if run.check_mode else kept:
+        note(name, checked="")
 
 
 def setup_is_due(sandbox: Confinement) -> bool:
