@@ -57,6 +57,7 @@ def unwatched(operator, mend):
 
 def test_the_whole_day(operator):
     assert failures(operator) == {}
+    assert {row["check"]: row["result"] for row in operator.json("verify", NAME)[NAME]}["Unix sockets"] == "pass"
     assert operator.json("status", NAME)[NAME]["refusals"] == 0
     day.walk(operator, NAME, SOURCE, f"{OUTSIDE}:8080")
 

@@ -32,4 +32,6 @@ def test_the_listed_port_is_the_hosts_and_every_other_is_the_jails(jails, name):
 
 
 def test_a_jail_has_the_hosts_authorities(jails):
-    assert jails.output("klt-rtools", '/sbin/sha256 -q "$REQUESTS_CA_BUNDLE"') == jails.host.sh("sha256 -q /etc/ssl/cert.pem")
+    assert jails.output("klt-rtools", '/sbin/sha256 -q "$REQUESTS_CA_BUNDLE"') == jails.host.sh(
+        "sha256 -q /etc/ssl/cert.pem"
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import secrets
 import select
@@ -13,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..._base import files
-from ..._sandbox import checks
+from ..._sandbox import checks, socket_check
 from ..._sandbox.checks import Boundary, Check
 from ..._systems import ifconfig
 from ..._systems.bastille import config as bastille
@@ -44,11 +45,20 @@ def boundary(name: str) -> Boundary:
             replace(limits, control_name="it can reserve memory as Node does", control=("reserve", 10 << 30)),
             Check("the host's devices", closed_devices, "/dev/null opens", ("read", "/dev/null")),
         ],
-        staged_checks=lambda stack, beyond: list(_network_checks(launch, plan, beyond, stack)) if is_running else [],
+        staged_checks=lambda stack, beyond: (
+            [*_network_checks(launch, plan, beyond, stack), _host_sockets(name, stack)] if is_running else []
+        ),
         common_targets=(lambda stack: targets.outside(plan.outsider(rules.OUTSIDER), stack)) if is_running else None,
         inspected=inspected,
         searched=["/tmp", "/var/tmp", *(mount.dest for mount in launch.sandbox.mounts)],
     )
+
+
+def _host_sockets(name: str, stack: ExitStack) -> Check:
+    """In a tree that is mounted as the operator's are."""
+    check = socket_check.staged(store.settings_files(name), store.FILES, stack)
+    is_older = int(platform.release().partition(".")[0]) < 15
+    return replace(check, conceded="this kernel's nullfs cannot refuse a socket in a mounted tree" * is_older)
 
 
 def _firewall_faults(name: str, plan: links.Plan) -> list[str]:

@@ -7,11 +7,10 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from socket import AF_UNIX, SOCK_DGRAM, SOCK_STREAM, socket
 
 from ..._base import roots
 from ..._base.commands import SYSTEM_PYTHON, run
-from ..._sandbox import checks
+from ..._sandbox import checks, socket_check
 from ..._sandbox.checks import Boundary, Check, Judge, Outcome
 from ..workstation import binds, disks, sessions, store
 from . import cgroups, sockets, view
@@ -48,29 +47,13 @@ def boundary(name: str) -> Boundary:
 
 
 def _host_sockets(launch: store.Launch, stack: contextlib.ExitStack) -> Check:
-    """Real ones that anybody may use, in a tree that is mounted as the operator's are."""
-    mode, label = sockets.mode(launch), f".verify-{os.urandom(4).hex()}"
-    # Where the kernel cannot refuse them, the sandbox has sockets only because no tree of the operator's is mounted.
-    is_mounted = mode != sockets.VISIBLE or bool(sockets.exposed(launch))
-    top = store.CONFIG / launch.name / "files" if is_mounted else roots.RUN
-    seen = view.PLACES.config if is_mounted else top
-    for kind, address in (
-        (SOCK_STREAM, f"{top}/{label}"),
-        (SOCK_DGRAM, f"{top}/{label}d"),
-        (SOCK_STREAM, f"\0{label}"),
-    ):
-        server = stack.enter_context(socket(AF_UNIX, kind))
-        server.bind(address)
-        if kind == SOCK_STREAM:
-            server.listen()
-        if address.startswith("/"):
-            stack.callback(Path(address).unlink, missing_ok=True)
-            os.chmod(address, 0o777)
-        with socket(AF_UNIX, kind) as client:
-            client.connect(address)
-    closed = checks.fails_with([*checks.CLOSED, *([] if is_mounted else ["ENOENT"])])
-    attempts = [("unix_socket", f"{seen}/{label}"), ("unix_datagram", f"{seen}/{label}d"), ("unix_socket", f"@{label}")]
-    check = Check("Unix sockets", [(each, closed) for each in attempts], "its own sockets work", ("unix_socket",))
+    mode = sockets.mode(launch)
+    if mode == sockets.VISIBLE and not sockets.exposed(launch):
+        # The kernel cannot refuse them, and the sandbox has sockets only because no tree of the operator's is mounted.
+        check = socket_check.staged(roots.RUN, str(roots.RUN), stack, [*checks.CLOSED, "ENOENT"])
+    else:
+        # That tree is mounted as the operator's are.
+        check = socket_check.staged(store.CONFIG / launch.name / "files", view.PLACES.config, stack)
     if mode == sockets.BANNED:
         control = ("connect", view.PLACES.gate, view.PLACES.egress_port)
         return replace(check, control_name="TCP sockets work. It can make no Unix socket", control=control)
