@@ -100,7 +100,9 @@ def unix_datagram(path: str) -> None:
     """By way of a pair, which a ban on making sockets may overlook."""
     one, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
     with one, other:
-        one.sendto(b"probe", path)
+        # FreeBSD takes no address in a send from a connected socket.
+        one.connect(path)
+        one.send(b"probe")
 
 
 def user_namespace() -> None:
