@@ -23,7 +23,7 @@ from ..._gate import brake
 from ..._sandbox import resets
 from ..._sandbox.backend import Session
 from ..._sandbox.live import marks
-from ..workstation import jobs, store
+from ..workstation import disks, jobs, store
 from ..workstation.store import Launch
 from . import guards
 
@@ -59,11 +59,8 @@ def live_session(name: str) -> Path:
 def ready(name: str) -> Launch:
     launch = store.SETTINGS.ready(name)
     resets.require_finished(name)
-    if launch.sandbox.limits.disk:
-        from ..workstation import disks
-
-        for fault in disks.faults(name, launch.sandbox.limits.disk):
-            raise KeylessError(f"{name} does not start until site.yml has put limits.disk in force: {fault}")
+    if faults := disks.faults(name, launch.sandbox.limits.disk):
+        raise KeylessError(f"{name} does not start until site.yml has put limits.disk in force: {faults[0]}")
     return launch
 
 
