@@ -7,6 +7,7 @@ claude-code:
   # Earlier ones are plain JavaScript, and have no native program.
   min_version: 2.1.113
   checks: {claude: [--version]}
+  task: {command: [claude, --print, --verbose, --output-format=stream-json], output: claude-code}
   wiring_env:
     - ANTHROPIC_*
     - CLAUDE_CONFIG_DIR
@@ -77,6 +78,7 @@ gemini-cli:
     gemini-2.5-flash: [flash]
     gemini-2.5-flash-lite: [flash-lite, flash]
   checks: {gemini: [--version]}
+  task: {command: [gemini, --output-format=stream-json], output: gemini-cli}
   wiring_env: [GEMINI_API_KEY, GEMINI_MODEL, GEMINI_SANDBOX, GEMINI_CLI_HOME, GOOGLE_GEMINI_BASE_URL, GOOGLE_GENAI_USE_*]
   wiring_settings:
     .gemini/settings.json: [security.auth.enforcedType, security.disableYoloMode]
@@ -108,6 +110,7 @@ codex:
   vendor: openai
   min_context: 16000
   checks: {codex: [--version]}
+  task: {command: [codex, exec, --json, --skip-git-repo-check, "-"], output: codex}
   env:
     KEYLESS_PLACEHOLDER: $placeholder
   home_files:
@@ -167,6 +170,7 @@ opencode:
   min_context: 32000
   # Unlike --version, this reads its settings.
   checks: {env: [npm_config_offline=true, opencode, models, gate]}
+  task: {command: [opencode, run, --format=json], output: opencode}
   # It would download its own.
   packages: [ripgrep]
   wiring_settings:
@@ -212,6 +216,7 @@ opencode:
 
 deno:
   toolchains: [deno]
+  task: {command: [deno-agent]}
   files:
     deno-agent.js: {from_catalog: deno-agent.js}
   commands:
@@ -229,4 +234,6 @@ deno:
       - $model_url
       - $model
 
-shell: {}
+shell:
+  # The prompt is a script. It is read whole first, so that no command in it takes the rest as input.
+  task: {command: [bash, -c, 'eval "$(cat)"']}

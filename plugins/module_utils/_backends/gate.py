@@ -21,7 +21,7 @@ def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
 def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str], run: Run) -> dict[str, Any]:
     # A query need not wait for the host to compile these.
     from .._gate import converge, declared_keys, services, squid, store
-    from .._gate.wanted import Wanted, last_certificate
+    from .._gate.wanted import Wanted, last_certificate, with_hosts_own
     from .jail import addresses
 
     settings = host.gate
@@ -40,7 +40,7 @@ def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str],
         services.install_log_keeper(sources, lasting_python() if host.jails else SYSTEM_PYTHON, run)
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
         jails = addresses.callers(host, run.check_mode) if host.jails else None
-        renewed = converge.converge(Wanted(tuple(host.kept), upstream, settings, jails), run)
+        renewed = converge.converge(with_hosts_own(Wanted(tuple(host.kept), upstream, settings, jails)), run)
         run.write([declared_keys.entry(host)], "configure the gate")
     # On a jail host the firewall's role comes in between, and hands out addresses.
     if state == "updated" and not host.jails and not host.gate.rotate and squid.is_installed():

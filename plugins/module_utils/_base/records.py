@@ -43,6 +43,6 @@ def _build(kind: Any, data: Any) -> Any:
     if kind in (Any, str, int, float, bool) or origin is typing.Literal:
         return data
     if hasattr(kind, "_fields"):
-        return kind(*data)
+        return kind(*(tuple(item) if isinstance(item, list) else item for item in data))
     given = (each for each in dataclasses.fields(kind) if each.name in data)
     return kind(**{each.name: _build(each.type, data[each.name]) for each in given})

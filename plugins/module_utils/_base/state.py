@@ -21,13 +21,18 @@ class Format(Generic[T]):
     """
 
     def __init__(
-        self, encode: Callable[[T], Json], decode: Callable[[Json], T], *migrations: Callable[[Json], Json]
+        self,
+        encode: Callable[[T], Json],
+        decode: Callable[[Json], T],
+        *migrations: Callable[[Json], Json],
+        keeps_order: bool = False,
     ) -> None:
+        self._sorts = not keeps_order
         self._encode, self._decode, self._migrations = encode, decode, migrations
         self.version = 1 + len(migrations)
 
     def text(self, record: T, indent: int | None = 2) -> str:
-        return json.dumps({"format": self.version, **self._encode(record)}, indent=indent, sort_keys=True) + "\n"
+        return json.dumps({"format": self.version, **self._encode(record)}, indent=indent, sort_keys=self._sorts) + "\n"
 
     def entry(self, path: Path, record: T) -> files.Entry:
         return files.Entry(path, self.text(record), 0o600, secret=True)

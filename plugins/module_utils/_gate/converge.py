@@ -35,7 +35,7 @@ class Plan:
 
 
 def next_roster(wanted: Wanted, before: Roster, braked: Collection[str] = ()) -> Roster:
-    present = {each.name: each for each in wanted.sandboxes if each.state == "present"}
+    present = {name: each for name, each in wanted.callers.items() if each.state == "present"}
     addresses = wanted.jails.addresses if wanted.jails else {}
     if wanted.jails:
         present.update({name: Access(egress=listed) for name, listed in wanted.jails.others.items()})
@@ -61,8 +61,9 @@ def plan(
     keys = {
         name: (name not in wanted.settings.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases
     }
-    text, digest = squid_config.render(roster, keys, upstream, keys[MANAGER], wanted.settings.dns_servers)
-    rules = (rule for name in roster.callers for rule in roster.rules_of(name, keys.get(name, "")))
+    paid_with = {name: keys.get(wanted.key_holder(name), "") for name in roster.callers}
+    text, digest = squid_config.render(roster, paid_with, upstream, keys[MANAGER], wanted.settings.dns_servers)
+    rules = (rule for name in roster.callers for rule in roster.rules_of(name, paid_with[name]))
     secrets = [keys[MANAGER], *(secret for rule in rules for secret in rule.secrets())]
     entries = [
         directory(store.CONFIG, 0o750, group=ACCOUNT),

@@ -1,7 +1,7 @@
 """What the gate is to be. The host keeps it, so that `keyless` can apply and explain it without a playbook."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Optional
 
 from .._base import files, records, state
@@ -10,7 +10,8 @@ from .._base.records import Json, pick
 from .._model.egress import Destination
 from .._model.host import GateSettings, Upstream
 from .._model.sandbox import Access
-from . import store
+from . import register, store
+from .register import Copy
 
 #: Its key file holds the password of Squid's reports. No sandbox can have this name.
 MANAGER = "_manager"
@@ -34,6 +35,8 @@ class Wanted:
     upstream: Optional[Upstream]
     settings: GateSettings
     jails: Optional[Jails] = None
+    #: The host's own doing, which is stored apart.
+    copies: tuple[Copy, ...] = ()
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -42,23 +45,44 @@ class Wanted:
         return {MANAGER: "", **{each.name: self.settings.alias_prefix + each.name for each in keyed}}
 
     @property
+    def callers(self) -> dict[str, Access]:
+        """The sandboxes and their copies. A copy keeps its name, should a sandbox be declared with the same."""
+        taken = {each.name for each in self.copies}
+        found = {each.name: each for each in self.sandboxes if each.name not in taken}
+        for copy in (each for each in self.copies if each.stage != "removing"):
+            if template := found.get(copy.template):
+                found[copy.name] = replace(
+                    template, name=copy.name, state=register.state_of(copy, template, self.copies), copies=0
+                )
+        return found
+
+    @property
     def names(self) -> list[str]:
-        return sorted(each.name for each in self.sandboxes)
+        return sorted(self.callers)
 
     def sandbox(self, name: str) -> Access:
-        for each in self.sandboxes:
-            if each.name == name:
-                return each
+        if found := self.callers.get(name):
+            return found
         raise KeylessError(f"The gate does not know {name}. Run site.yml, or the role gate.")
+
+    def key_holder(self, name: str) -> str:
+        """A copy's calls are paid with its template's key."""
+        return next((each.template for each in self.copies if each.name == name), name)
 
     def entry(self) -> files.Entry:
         return FORMAT.entry(_FILE, self)
 
 
+def _encode_access(access: Access) -> Json:
+    # A sandbox that has no use for these keeps the entry that the first release wrote.
+    later = (name for name in ("copies", "allow") if getattr(access, name) != getattr(Access(), name))
+    return pick(access, "name", "state", "egress", "presets", "models", "budget", *later)
+
+
 def _encode(wanted: Wanted) -> Json:
     sandboxes = sorted(wanted.sandboxes, key=lambda each: each.name)
     return {
-        "sandboxes": [pick(each, "name", "state", "egress", "presets", "models", "budget") for each in sandboxes],
+        "sandboxes": [_encode_access(each) for each in sandboxes],
         **pick(wanted, "upstream", "jails"),
         **pick(wanted.settings, "alias_prefix", "base_port", "dns_servers", "log_megabytes", "logs_kept"),
         "rotate": [],
@@ -72,7 +96,12 @@ def load() -> Wanted:
     wanted = FORMAT.load(_FILE)
     if wanted is None:
         raise KeylessError("The gate is not set up on this host. Run site.yml, or the role gate.")
-    return wanted
+    return with_hosts_own(wanted)
+
+
+def with_hosts_own(wanted: Wanted) -> Wanted:
+    """With what the `keyless` command has added. Hold the gate's lock from here until it is applied."""
+    return replace(wanted, copies=register.every())
 
 
 def last_certificate() -> str:

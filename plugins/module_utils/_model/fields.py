@@ -145,6 +145,9 @@ TABLE = (
     Row("setup", whole(read_commands.read_setup), is_grant=True),
     Row("services", whole(read_commands.read_services), is_grant=True),
     Row("unix_sockets", one(values.one_of(_SOCKETS)), ("srt",), _allows_fewer_sockets),
+    Row("copies", one(values.count(0, 100))),
+    Row("allow", one(values.boolean)),
+    Row("notify", one(read_commands.command), is_grant=True),
 )
 FIELDS = {row.name: row for row in TABLE if row.read}
 

@@ -1,4 +1,4 @@
-"""The fields that hold commands for the sandbox's own shell: `setup` and `services`."""
+"""The fields that hold commands for a shell: `setup`, `services` and `notify`."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ service_name = values.matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "a name of up 
 
 def read_setup(field: Field) -> tuple[str, ...]:
     """The same command may come twice."""
-    return tuple(filter(None, (item.read(_command) for item in field.items())))
+    return tuple(filter(None, (item.read(command) for item in field.items())))
 
 
 def read_services(field: Field) -> dict[str, str]:
     """An empty command takes away a service of sandbox_defaults."""
-    services = {field.holding(key).require(service_name, "web"): field[key].read(_command) for key in field.names()}
-    return {name: command for name, command in services.items() if name and command}
+    services = {field.holding(key).require(service_name, "web"): field[key].read(command) for key in field.names()}
+    return {name: text for name, text in services.items() if name and text}
 
 
-def _command(value: object) -> str:
+def command(value: object) -> str:
     if isinstance(value, list) and all(type(word) in (str, int) for word in value):
         value = shlex.join(map(str, value))
     if not isinstance(value, str):

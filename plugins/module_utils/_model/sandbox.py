@@ -106,6 +106,15 @@ class Component:
     conda: tuple[str, ...] = ()
 
 
+class Unattended(NamedTuple):
+    """How an agent runs a task."""
+
+    #: It gets the prompt on its standard input.
+    command: tuple[str, ...]
+    #: How to read what it prints.
+    output: str = "text"
+
+
 @dataclass(frozen=True)
 class Named:
     name: str = ""
@@ -121,6 +130,10 @@ class Access(Named):
     presets: Mapping[str, tuple[Destination, ...]] = field(default_factory=dict)
     models: tuple[str, ...] = ()
     budget: Budget = Budget()
+    #: How many sandboxes the host may make from this one.
+    copies: int = 0
+    #: Whether `keyless allow` may open further hosts to it.
+    allow: bool = True
 
 
 @dataclass(frozen=True)
@@ -156,6 +169,8 @@ class Sandbox(Access, Confinement):
     """Those fields, and the ones that only a run of the playbook needs."""
 
     discard: bool = False
+    #: A command for the host's bash, which is told about tasks.
+    notify: str = ""
     agent: str = "claude-code"
     agent_version: Optional[str] = None
     home: tuple[HomeEntry, ...] = ()
@@ -176,6 +191,7 @@ class Sandbox(Access, Confinement):
     components: tuple[Component, ...] = ()
     #: In a jail, the Linux builds that may take the place of the components of the same title.
     linux_builds: tuple[Component, ...] = ()
+    unattended: Optional[Unattended] = None
 
     @property
     def model_aliases(self) -> dict[str, str]:

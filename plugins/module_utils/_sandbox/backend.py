@@ -110,6 +110,8 @@ class Provisioner(Protocol):
 
     #: The fields that `tighten` narrows while a sandbox runs. For the others it is stopped.
     tightens: Collection[str]
+    #: Whether every sandbox sees its files at the same paths, so that what `setup` made in one works in a copy.
+    shares_setup: bool
 
     def presence(self) -> Mapping[str, Presence]:
         """Of each sandbox that it has anything of."""
@@ -153,6 +155,12 @@ class Provisioner(Protocol):
 
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         """It replaces the present workspace."""
+
+    def clone_baseline(self, sandbox: Sandbox, origin: str, owner: tuple[int, int]) -> None:
+        """For a new copy: the workspace and the home of the baseline of `origin`, whose lock the caller holds."""
+
+    def admit_copies(self) -> None:
+        """Open the way to the gate for a new copy, and close it for one that goes."""
 
     def activate(self, sandbox: Sandbox, found: Survey) -> None: ...
 

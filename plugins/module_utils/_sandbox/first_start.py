@@ -75,7 +75,13 @@ def run_setup(backend: Backend, sandbox: Confinement, warn: Warn) -> None:
         backend.snapshots.renew_baseline(name)
     if sandbox.has_clone:
         work.save(replace(work.origin(), fingerprint=trees.fingerprint(work.workspace)))
-    preparation.note(name, setup=sandbox.setup, home=_home_fingerprint(work) if undoable else "")
+    note_setup(backend, sandbox)
+
+
+def note_setup(backend: Backend, sandbox: Confinement) -> None:
+    """Its files are now as its setup leaves them."""
+    home = _home_fingerprint(backend.work(sandbox.name)) if has_baseline(backend, sandbox) else ""
+    preparation.note(sandbox.name, setup=sandbox.setup, home=home)
 
 
 def _refused(name: str, since: float) -> str:

@@ -11,16 +11,17 @@ from .._base import files, roots, trees
 from .._base.changes import Run
 from .._base.errors import KeylessError, prefixed
 from .._base.locks import SandboxLocks
-from .._gate import brake
+from .._gate import brake, register
+from .._gate.register import Copy
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, host_keys, installation, observe, own_wiring, preparation, readying, resets, sources
+from . import attach, host_keys, installation, observe, own_wiring, preparation, readying, resets, sources, templates
 from .backend import Backend
 from .live import control, marks
 from .own_files import OwnFiles
 from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, plan
 
-_ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
+ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
 
 
 class _Overtaken(Exception):
@@ -31,12 +32,25 @@ class Lifecycle:
     """One run. A problem with one sandbox stops that one alone."""
 
     def __init__(self, backend: Backend, host: Host, run: Run) -> None:
-        self._backend, self._host, self._run = backend, host, run
-        self._site = backend.provisioner(host, run)
-        self._declared = {sandbox.name: sandbox for sandbox in host.sandboxes}
+        self._backend, self._inventory, self._run = backend, host, run
+        self._take_in(self._copies())
         self._locks = SandboxLocks()
         self.problems: dict[str, str] = {}
         self._from_inside: list[Step] = []
+
+    def _copies(self) -> tuple[Copy, ...]:
+        return register.every()
+
+    def _take_in(self, copies: tuple[Copy, ...]) -> None:
+        """From here on, a copy is a declared sandbox like any other."""
+        self._known_copies, self._host = copies, templates.expanded(self._inventory, copies)
+        self._site = self._backend.provisioner(self._host, self._run)
+        self._declared = {sandbox.name: sandbox for sandbox in self._host.sandboxes}
+
+    def _catch_up(self) -> None:
+        """With the copies that were made or deleted while this run did not hold the lock."""
+        if (copies := self._copies()) != self._known_copies:
+            self._take_in(copies)
 
     def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
         if state == "absent":
@@ -50,6 +64,7 @@ class Lifecycle:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""
         if self._backend.settings.names():
             with self._locked():
+                templates.note_changes(self._inventory, self._run)
                 self._withdraw(sources.survey(self._host.kept), tighten=True)
 
     def converge(self, library: Mapping[str, str]) -> None:
@@ -63,11 +78,13 @@ class Lifecycle:
             if files.outdated(found.record()) and self._run.does("note which directories sandboxes can write"):
                 files.write_all(found.record())
             planned = self.bring_up(found, retired)
+            templates.keep(self._inventory, self._run)
             are = "would be" if self._run.check_mode else "are"
             report = [f"These sandboxes {are} stopped, with their files kept:", *self.problems.values()]
             with prefixed("\n".join([*report, "Besides:"])) if self.problems else contextlib.nullcontext():
                 self._site.finish(planned)
-        with files.locked(_ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+        with files.locked(ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+            self._catch_up()
             failures = readying.finish(self._backend, self._host, self._run, self._from_inside, self.problems)
         if self.problems or failures:
             raise KeylessError("\n".join([*failures, *(report if self.problems else ())]))
@@ -104,7 +121,8 @@ class Lifecycle:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         """Nothing starts in a sandbox, and nobody resets it, between the look at it and its last step."""
-        with files.locked(_ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+        with files.locked(ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
+            self._catch_up()
             names = () if self._run.check_mode else (*self._declared, *self._backend.settings.names())
             with self._locks.holding(names), self._site.locked():
                 yield
@@ -160,8 +178,11 @@ class Lifecycle:
                 errors.append(f"sandbox {name!r} could not be stopped: {error}")
         return errors
 
-    def _observe(self, name: str, presence: Mapping[str, Presence], found: sources.Survey) -> Observed:
-        return observe.observe(self._backend, self._site, self._declared[name], presence.get(name, Presence()), found)
+    def _observe(
+        self, name: str, presence: Mapping[str, Presence], found: sources.Survey, needs_source: bool = True
+    ) -> Observed:
+        sandbox, seen = self._declared[name], presence.get(name, Presence())
+        return observe.observe(self._backend, self._site, sandbox, seen, found, needs_source)
 
     def _carry_out(self, planned: Plan, found: sources.Survey, releasing: bool = False) -> None:
         self.problems.update(planned.problems)

@@ -16,7 +16,10 @@ from .plan import Fit, Observed, Presence
 from .sources import Survey
 
 
-def observe(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Presence, found: Survey) -> Observed:
+def observe(
+    backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Presence, found: Survey, needs_source: bool = True
+) -> Observed:
+    """Without `needs_source`, a missing clone is made from another sandbox."""
     try:
         if sandbox.state == "absent":
             exists = presence.exists or brake.is_on(sandbox.name)
@@ -27,7 +30,7 @@ def observe(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Pre
             )
             place = str(backend.work(sandbox.name).record.parent)
             return Observed(dataclasses.replace(presence, exists=exists), unsaved=changed, place=place)
-        return _kept(backend, site, sandbox, presence, found)
+        return _kept(backend, site, sandbox, presence, found, needs_source)
     except (KeylessError, OSError) as error:
         return Observed(presence, problems=[about(sandbox.name, error)])
 
@@ -36,10 +39,12 @@ def about(name: str, error: Exception) -> str:
     return str(error) if str(error).startswith("sandbox ") else f"sandbox {name!r}: {error}"
 
 
-def _kept(backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Presence, found: Survey) -> Observed:
+def _kept(
+    backend: Backend, site: Provisioner, sandbox: Sandbox, presence: Presence, found: Survey, needs_source: bool
+) -> Observed:
     name, work = sandbox.name, backend.work(sandbox.name)
     has_workspace = not sandbox.has_clone or (presence.has_clone and work.is_clone_of(sandbox.workspace))
-    if problems := sources.problems(sandbox, found, has_workspace):
+    if problems := sources.problems(sandbox, found, has_workspace or not needs_source):
         return Observed(presence, problems=problems)
     fit, origin, is_braked = site.fit(sandbox, found), work.origin(), brake.is_on(name)
     warnings = [*fit.warnings, *([brake.notice(name)] if is_braked else [])]

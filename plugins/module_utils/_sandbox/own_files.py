@@ -98,6 +98,11 @@ class OwnFiles:
             if self._obstacle(path) == path and not self.is_replaceable(path):
                 yield f"{path} is no longer listed, and stays because the agent has changed it."
 
+    def inherit(self, other: "OwnFiles") -> None:
+        """For a home that begins as a copy of another's baseline. `declare` follows."""
+        if other._record.known:
+            self._save(Record(known=other._record.known))
+
     def declare(self, wanted: "Mapping[str, OwnFile]") -> None:
         """Before `deliver`, so that no version ever counts as the agent's work."""
         record = self._next(wanted)

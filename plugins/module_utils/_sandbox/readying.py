@@ -32,7 +32,7 @@ def finish(backend: Backend, host: Host, run: Run, steps: Sequence[Step], stoppe
                     if step.action == Action.CHECK:
                         first_start.check_programs(backend, running[step.name])
                     else:
-                        _set_up(backend, host, run, running[step.name])
+                        set_up(backend, host, run, running[step.name])
             except (KeylessError, OSError) as error:
                 failures[step.name] = observe.about(step.name, error)
     to_come = {step.name for step in steps if step.action == Action.SETUP and run.check_mode}
@@ -42,7 +42,7 @@ def finish(backend: Backend, host: Host, run: Run, steps: Sequence[Step], stoppe
     return [*failures.values(), *control.converge(run, backend, host.sandboxes, stopped)]
 
 
-def _set_up(backend: Backend, host: Host, run: Run, sandbox: Sandbox) -> None:
+def set_up(backend: Backend, host: Host, run: Run, sandbox: Sandbox) -> None:
     with first_start.alone_in(backend, sandbox):
         # A new look, since the agent may have worked while others were set up.
         if parts := observe.in_the_way_of_setup(backend, backend.provisioner(host, run), sandbox):

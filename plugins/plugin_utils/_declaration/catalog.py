@@ -17,15 +17,16 @@ from ...module_utils._model import values
 from ...module_utils._model.fields import Choices, release
 from ...module_utils._model.read_settings import MODEL_NAME, package_name, variable_name
 from ...module_utils._model.reader import Field
-from ...module_utils._model.sandbox import Component, Sandbox
+from ...module_utils._model.sandbox import Component, Sandbox, Unattended
 from ...module_utils._proxy.config import LITELLM_PROVIDERS
+from ...module_utils._sandbox.tasks.transcript import OUTPUTS
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "catalog"
 PLATFORMS = ("linux", "macos", "freebsd")
 _PARTS = ("packages", "npm", "commands", "env", "files", "home_files", "checks")
 _WIRING = ("wiring_env", "wiring_settings")
 _HABITS = ("vendor", "min_context", "fixed_models")
-_OF_AGENTS = ("toolchains", "min_version")
+_OF_AGENTS = ("toolchains", "min_version", "task")
 
 _PINNED = r"(@[\w.-]+/)?\w[\w.-]*@[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*"
 _file_name = values.matching(r"(?!(.*/)?\.\.?(/|$))[\w.-]+(/[\w.-]+)*", "a relative file name, such as .config/x.json")
@@ -56,6 +57,7 @@ class Entry:
     habits: Habits = _NO_HABITS
     #: The oldest release that its commands can start.
     min_version: str | None = None
+    unattended: Unattended | None = None
 
 
 @dataclass(frozen=True)
@@ -100,10 +102,18 @@ def read_catalog(variables: Mapping[str, Any], problems: list[str]) -> Catalog:
             field["toolchains"].each(values.one_of(toolchains)),
             _read_habits(field),
             field["min_version"].read(release),
+            _read_task(field["task"]),
         )
         for name, field in entries("agents").items()
     }
     return Catalog({name: field.value for name, field in entries("presets").items()}, agents, toolchains)
+
+
+def _read_task(field: Field) -> Unattended | None:
+    parts = field.mapping(("command", "output"))
+    command = tuple(word.read(values.line, "") for word in parts["command"].items())
+    output = parts["output"].read(values.one_of(OUTPUTS), "text")
+    return Unattended(command, output) if command else None
 
 
 def _read_habits(field: Field) -> Habits:

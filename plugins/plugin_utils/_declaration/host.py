@@ -30,6 +30,8 @@ MAX_ENTRIES = 1000
 _PLATFORMS: Mapping[tuple[str, ...], str] = {("jail",): "freebsd", ("seatbelt",): "macos"}
 _alias_part = values.matching(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]*", "a name of letters, digits, dots and hyphens")
 
+_LONGEST_TEMPLATE_NAME = 18
+
 
 @dataclass(frozen=True)
 class Declared:
@@ -66,6 +68,7 @@ def read_host(
         if sandbox.state != "absent":
             kept.append((field, sandbox))
             _check_enforceable(field, sandbox, backends)
+            _check_copies(field, sandbox)
             _check_models(field, sandbox, proxy)
             _check_egress(field["egress"], sandbox, reserved)
             environment.check(field, sandbox, catalog.components(sandbox, platform), backends)
@@ -79,9 +82,10 @@ def read_host(
         jails = jail_host.read_settings(settings)
         jail_host.check(settings, jails, kept, upstream)
         host = replace(host, backend="jail", jails=jails, sandboxes=tuple(map(jail_host.with_defaults, sandboxes)))
-    elif (running := sum(sandbox.state == "present" for sandbox in sandboxes)) > MAX_ON_A_WORKSTATION:
+    elif (running := sum(1 + each.copies for each in sandboxes if each.state == "present")) > MAX_ON_A_WORKSTATION:
+        counted = "present, with their copies" if any(each.copies for each in sandboxes) else "present"
         settings["sandboxes"].complain(
-            f"{running} are present, and a workstation's gate serves {MAX_ON_A_WORKSTATION}. Stop or move some."
+            f"{running} are {counted}, and a workstation's gate serves {MAX_ON_A_WORKSTATION}. Stop or move some."
         )
     claude_code = read_claude_code(settings["workstation_sandbox_claude_code"], sandboxes, platform == "macos")
     for field, sandbox in kept:
@@ -146,6 +150,17 @@ def _check_enforceable(field: Field, sandbox: Sandbox, backends: tuple[str, ...]
         field[row.name].complain(f"{here} cannot enforce it. Remove it, or use {elsewhere}.")
     if "srt" in backends and (sandbox.limits.disk or SMALLEST_DISK) < SMALLEST_DISK:
         field["limits"]["disk"].complain(f"a sandbox needs {SMALLEST_DISK >> 20}M or more.")
+
+
+def _check_copies(field: Field, sandbox: Sandbox) -> None:
+    if sandbox.copies and not sandbox.has_clone:
+        field["copies"].complain(
+            f"each copy has its own files. Use workspace.mode: clone, not {sandbox.workspace.mode}."
+        )
+    if sandbox.copies and sandbox.network and sandbox.network.mode == "bridged":
+        field["copies"].complain("a bridged jail has one address. Use another network, or no copies.")
+    if sandbox.copies and len(sandbox.name) > _LONGEST_TEMPLATE_NAME:
+        field["name"].complain(f"its copies add a number to it. Take up to {_LONGEST_TEMPLATE_NAME} characters.")
 
 
 def _check_models(field: Field, sandbox: Sandbox, proxy: Proxy | None) -> None:

@@ -55,9 +55,9 @@ def _equipped(sandbox: Sandbox, host: Host, catalog: Catalog, platform: str) -> 
     components = on(platform)
     allows_linux = host.jails and host.jails.linux_runtime and sandbox.builds != "native"
     pairs = zip(on("linux") if allows_linux else (), components)
-    return replace(
-        sandbox, components=components, linux_builds=tuple(one for one, own in pairs if _is_pinned(one, own))
-    )
+    linux_builds = tuple(one for one, own in pairs if _is_pinned(one, own))
+    unattended = catalog.agents[sandbox.agent].unattended
+    return replace(sandbox, components=components, linux_builds=linux_builds, unattended=unattended)
 
 
 def _is_pinned(linux: Component, native: Component) -> bool:

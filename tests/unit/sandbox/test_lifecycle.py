@@ -31,7 +31,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(observe, "settings_changes", lambda *_: ([], set()))
     monkeypatch.setattr(lifecycle.Lifecycle, "_diffs", lambda *_: [])
     monkeypatch.setattr(roots, "RUN", tmp_path / "run")
-    monkeypatch.setattr(lifecycle, "_ONE_RUN_AT_A_TIME", tmp_path / "run/playbook.lock")
+    monkeypatch.setattr(lifecycle, "ONE_RUN_AT_A_TIME", tmp_path / "run/playbook.lock")
     monkeypatch.setattr(Work, "save", lambda *_: None)
 
     host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES], kept=[])

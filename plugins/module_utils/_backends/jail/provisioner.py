@@ -53,6 +53,7 @@ class JailProvisioner:
         *("direct", "ports"),
         *("limits.memory", "limits.processes", "limits.open_files", "limits.disk"),
     )
+    shares_setup = True
 
     def __init__(self, declared: Host, config: bastille.Config, run: Run) -> None:
         self._declared, self._config, self._run = declared, config, run
@@ -269,6 +270,12 @@ class JailProvisioner:
 
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         clones.make(sandbox, source, owner, self._host, self._run.warn)
+
+    def clone_baseline(self, sandbox: Sandbox, origin: str, owner: tuple[int, int]) -> None:
+        raise KeylessError("A jail host cannot make copies.")
+
+    def admit_copies(self) -> None:
+        raise KeylessError("A jail host cannot make copies.")
 
     def activate(self, sandbox: Sandbox, found: Survey) -> None:
         try:

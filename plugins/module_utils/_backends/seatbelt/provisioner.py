@@ -51,6 +51,8 @@ exec /usr/bin/mktemp $flags "${TMPDIR%/}/$prefix.XXXXXXXXXX"
 
 
 class SeatbeltProvisioner(WorkstationProvisioner):
+    shares_setup = False
+
     def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
         before = store.SETTINGS.load(sandbox.name)
         # The profile opens these, so the gate cannot close them.

@@ -11,6 +11,7 @@ from ..._base import files
 from ..._base.changes import Run
 from ..._base.commands import SYSTEM_PYTHON
 from ..._base.errors import KeylessError
+from ..._gate import converge
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
 from ..._sandbox import installation, sources
@@ -31,6 +32,7 @@ def _with_accounts() -> list[str]:
 
 class WorkstationProvisioner:
     tightens: Collection[str] = ()
+    shares_setup = True
 
     def __init__(self, host: Host, run: Run) -> None:
         self.host, self.run = host, run
@@ -126,6 +128,12 @@ class WorkstationProvisioner:
 
     def clone(self, sandbox: Sandbox, source: str | None, owner: tuple[int, int]) -> None:
         work.make_clone(sandbox, source, owner, self.run.warn)
+
+    def clone_baseline(self, sandbox: Sandbox, origin: str, owner: tuple[int, int]) -> None:
+        work.clone_baseline(sandbox, origin, owner)
+
+    def admit_copies(self) -> None:
+        converge.reapply(self.run.warn)
 
     def activate(self, sandbox: Sandbox, found: Survey) -> None:
         """Nothing runs here until the next `keyless run`."""

@@ -122,6 +122,16 @@ def stage_baseline(name: str, clone: Path) -> None:
         clone.rename(draft / "workspace")
 
 
+def stage_copy_of_baseline(name: str, origin: str) -> None:
+    """The two share their files, as the snapshots of one sandbox do."""
+    with explained("The baseline could not be copied", store.WORK), _drafted(name, 0, _next_baseline(name)) as draft:
+        for part in parts(name):
+            theirs = saved(origin, BASELINE) / part
+            # The first release's baseline has no home.
+            if part == "workspace" or theirs.exists():
+                copies.copy(str(theirs.resolve()), draft / part, earlier=None if system.NAME == "macos" else theirs)
+
+
 def renew_baseline(name: str) -> None:
     files.remove(_next_baseline(name))
     with explained("No baseline was taken", store.WORK), _drafted(name, 0, _next_baseline(name)) as draft:

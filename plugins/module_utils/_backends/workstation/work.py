@@ -63,8 +63,23 @@ def _stage_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int
 
 def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int], warn: Warn) -> None:
     """It replaces the present one."""
+    warnings = _stage_clone(sandbox, source, owner)
+    _unfold_baseline(sandbox, owner)
+    for warning in warnings:
+        warn(warning)
+
+
+def clone_baseline(sandbox: Confinement, origin: str, owner: tuple[int, int]) -> None:
+    snapshots.stage_copy_of_baseline(sandbox.name, origin)
+    _unfold_baseline(sandbox, owner)
+    with snapshots.explained("The home could not be made", store.top(sandbox.name)):
+        _restore(snapshots.saved(sandbox.name, BASELINE) / "home", store.home(sandbox.name), owner)
+
+
+def _unfold_baseline(sandbox: Confinement, owner: tuple[int, int]) -> None:
+    """The one that is staged."""
     name, final = sandbox.name, store.workspace(sandbox.name)
-    warnings, draft = _stage_clone(sandbox, source, owner), final.with_name(".workspace")
+    draft = final.with_name(".workspace")
     # A workspace that exists is a whole one, and the next run makes one that does not.
     files.remove(draft)
     if final.exists():
@@ -78,8 +93,6 @@ def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int],
         draft.rename(final)
     finally:
         files.remove(draft)
-    for warning in warnings:
-        warn(warning)
 
 
 def _restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:

@@ -53,7 +53,8 @@ def log(options: argparse.Namespace) -> int:
 def _ask_the_proxy(name: str, path: str) -> dict[str, Any]:
     # What is known so far need not wait for the answer.
     sys.stdout.flush()
-    upstream, key = wanted.load().upstream, store.load_key(name)
+    gate = wanted.load()
+    upstream, key = gate.upstream, store.load_key(gate.key_holder(name))
     if upstream is None or key is None:
         raise KeylessError(f"{name} has no key at a proxy any more.")
     reply = spend.ask(upstream, key, path, most_bytes=32 << 20)

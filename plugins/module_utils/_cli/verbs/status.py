@@ -106,7 +106,7 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
 def _add_spend(rows: Mapping[str, dict[str, Any]], gate: Wanted) -> list[str]:
     problems = []
     for name, row in rows.items():
-        key = store.load_key(name)
+        key = store.load_key(gate.key_holder(name))
         # The proxy answers nothing to the key of a sandbox whose state is stopped.
         if gate.upstream and key and gate.sandbox(name).state == "present":
             try:

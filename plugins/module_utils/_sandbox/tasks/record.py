@@ -1,0 +1,112 @@
+"""What the host keeps about each task. A task has the name of its copy, and its record outlasts that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Optional
+
+from ..._base import files, records, roots, state
+from ..._base.errors import KeylessError
+
+DIRECTORY = roots.STATE / "tasks"
+Outcome = Literal["done", "failed", "check failed", "out of budget", "timed out", "cancelled", "interrupted"]
+_FILE = "task.json"
+
+
+@dataclass(frozen=True)
+class Bill:
+    """As the gate and the proxy have it."""
+
+    #: In dollars. These three are None if the proxy could not be asked.
+    cost: Optional[float] = None
+    input_tokens: Optional[int] = None
+    output_tokens: Optional[int] = None
+    calls: int = 0
+    #: Whether its last model call was refused for want of money, its own or its template's.
+    is_out_of_budget: bool = False
+    #: How often each host was refused.
+    refused: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the agent has made. Every text in it is the sandbox's own."""
+
+    #: The commit at which it began, and the tip of its branch.
+    base: Optional[str] = None
+    head: Optional[str] = None
+    commits: tuple[Commit, ...] = ()
+    #: Each changed path, with "added", "changed" or "deleted".
+    files: Mapping[str, str] = field(default_factory=dict)
+    insertions: int = 0
+    deletions: int = 0
+    #: Work that is only in the copy, in words. Such a copy is never deleted to make room.
+    unsaved: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    template: str
+    #: The sandbox whose baseline it begins with: the template, or a copy of it.
+    origin: str
+    agent: str
+    prompt: str
+    #: The uid of who handed it over.
+    user: int
+    #: The first of the attempts that were handed over together.
+    first_attempt: str
+    #: Times are in seconds since 1970.
+    queued: float
+    check: Optional[str] = None
+    timeout: Optional[int] = None
+    budget: Optional[float] = None
+    started: Optional[float] = None
+    ended: Optional[float] = None
+    outcome: Optional[Outcome] = None
+    #: Why, where the outcome does not say it all.
+    detail: str = ""
+    agent_status: Optional[int] = None
+    check_status: Optional[int] = None
+    bill: Bill = Bill()
+    result: Optional[Result] = None
+
+    @property
+    def state(self) -> str:
+        return self.outcome or ("running" if self.started else "queued")
+
+
+FORMAT = state.Format(records.to_json, lambda stored: records.from_json(Task, stored))
+
+
+def directory(name: str) -> Path:
+    """Closed to all but root. It also holds the transcript and the commits."""
+    return DIRECTORY / name
+
+
+def load(name: str) -> Optional[Task]:
+    return None if "/" in name else FORMAT.load(directory(name) / _FILE)
+
+
+def find(name: str) -> Task:
+    task = load(name)
+    if task is None:
+        raise KeylessError(f"There is no task {name!r} on this host. `keyless tasks` lists them.")
+    return task
+
+
+def every() -> list[Task]:
+    """Oldest first."""
+    found = filter(None, map(FORMAT.load, DIRECTORY.glob(f"[!.]*/{_FILE}")))
+    return sorted(found, key=lambda each: (each.queued, len(each.name), each.name))
+
+
+def save(task: Task) -> None:
+    files.write_all(files.outdated(files.directory(path, 0o700) for path in (DIRECTORY, directory(task.name))))
+    files.write(FORMAT.entry(directory(task.name) / _FILE, task))
