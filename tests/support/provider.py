@@ -11,6 +11,7 @@ It appends each request to FILE as a line of JSON, and reports 1000 input and 10
     [silent N]       send nothing, not even headers, for N seconds
     [cached N]       report N of the input tokens as read from the provider's cache
     [run COMMAND]    call the client's shell tool, then answer "Tool said: " and its result (Anthropic format)
+    [steps JSON]     likewise, for each command of a list in turn
 
 A request that holds `[story TOKENS IMAGE]` anywhere is judged and answered by tests.support.vendors.
 """
@@ -56,7 +57,7 @@ class Turn:
         messages = body.get("messages") or body.get("contents") or body.get("input") or []
         if isinstance(messages, str):
             messages = [{"content": messages}]
-        self.body, self.prompt, self.tool_result = body, "", None
+        self.body, self.prompt, self.tool_result, self.steps_done = body, "", None, 0
         for message in messages:
             content = message.get("content") or message.get("parts") or []
             if message.get("role", "user") != "user":
@@ -64,8 +65,9 @@ class Turn:
             results = [part for part in content if isinstance(part, dict) and part.get("type") == "tool_result"]
             if results:
                 self.tool_result = "\n".join(text for result in results for text in texts(result.get("content")))
+                self.steps_done += 1
             elif texts(content):
-                self.prompt, self.tool_result = "\n".join(texts(content)), None
+                self.prompt, self.tool_result, self.steps_done = "\n".join(texts(content)), None, 0
         self.cached = int(directive("cached", self.prompt) or 0)
 
     def chunks(self):
@@ -88,8 +90,9 @@ class Turn:
         return "".join(self.chunks())
 
     def shell_call(self):
-        command = directive("run", self.prompt)
-        if command is None or self.tool_result is not None:
+        steps = json.loads(directive("steps", self.prompt) or "null") or [directive("run", self.prompt)]
+        command = next(iter(steps[self.steps_done :]), None)
+        if command is None:
             return None
         for tool in self.body.get("tools") or ():
             if re.search(
