@@ -1,4 +1,4 @@
-"""Durations that LiteLLM reads as they are written. It parses only the start, so `1h30m` would be one hour."""
+"""Lengths of time: those that `keyless` reads itself, and those that it hands to LiteLLM."""
 
 from __future__ import annotations
 
@@ -12,19 +12,30 @@ WORDS = {"hourly": "1h", "hour": "1h", "daily": "1d", "day": "1d", "weekly": "1w
 WORDS.update({"monthly": "1mo", "month": "1mo"})
 
 
+def _total(text: str) -> int | None:
+    # A capital M may mean months.
+    if "M" in text or not re.fullmatch(f"({_PART})+", text.lower()):
+        return None
+    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(_PART, text.lower()))
+
+
+def seconds(text: str) -> int:
+    """`90s`, `30m`, `2h`, `1d`, or a sum such as `1h30m`. It is above zero."""
+    if total := _total(text.strip()):
+        return total
+    raise KeylessError(f"{text!r} is not a length of time above zero, such as 90s, 30m, 2h or 1d.")
+
+
 def _respelt(text: str) -> str | None:
     """The same length of time in a form that LiteLLM reads, if the text is plain enough to tell."""
     if text.lower() in WORDS:
         return WORDS[text.lower()]
-    # A capital M may mean months.
-    if "M" in text or not re.fullmatch(f"({_PART})+", text.lower()):
-        return None
-    total = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(_PART, text.lower()))
+    total = _total(text)
     return next((f"{total // size}{unit}" for unit, size in _SECONDS.items() if total and total % size == 0), None)
 
 
 def check_duration(text: str) -> str:
-    """Return `text` if it is a key's lifetime; else raise KeylessError."""
+    """Return `text` if it is a key's lifetime. LiteLLM parses only the start, so `1h30m` would be one hour."""
     if re.fullmatch(r"[1-9][0-9]{0,8}(s|m|h|d|w|mo)", str(text)):
         return text
     respelt = _respelt(str(text).strip())
