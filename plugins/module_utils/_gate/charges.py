@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from .._base.commands import wait_until
 from .._base.errors import KeylessError
+from . import spend, store, wanted
 from .decisions import Decision
 
 #: It gives the proxy's answer for a path.
@@ -35,14 +36,15 @@ class Charge(NamedTuple):
 class Charges:
     """For calls that come in the order of their ends. It holds two hours of records at most."""
 
-    def __init__(self, ask: Ask, warn: Callable[[str], None]) -> None:
-        self._ask, self._warn, self._has_failed = ask, warn, False
+    def __init__(self, ask: Ask, warn: Callable[[str], None], waits: bool = True) -> None:
+        """`waits` is for the record of a call that has just ended."""
+        self._ask, self._warn, self._waits, self._has_failed = ask, warn, waits, False
         self._hours: dict[int, tuple[float, dict[str, Charge]]] = {}
 
     def of(self, decision: Decision) -> Charge | None:
         """None if it was free of charge, or is unknown."""
         began = (decision.call or "").partition(".")[0]
-        if not self._has_failed and decision.call and began.isdecimal() and _may_be_charged(decision):
+        if not self._has_failed and decision.call and began.isdecimal() and may_be_charged(decision):
             try:
                 return self._find(decision.call, int(began), decision)
             except KeylessError as error:
@@ -62,7 +64,7 @@ class Charges:
             time.sleep(0 if call in known else 0.5)
             return call in known
 
-        if call not in known and asked < stored_by:
+        if self._waits and call not in known and asked < stored_by:
             wait_until(has_come, min(stored_by - time.time(), _SECONDS_TO_STORE) if decision.status == 200 else 0)
         return known.get(call)
 
@@ -81,10 +83,28 @@ class Charges:
                 return
 
 
-def _may_be_charged(decision: Decision) -> bool:
-    """A call that the client gave up before any answer has status 0, and one whose answer LiteLLM lost has 500."""
+def ask_as(name: str, path: str) -> dict[str, Any]:
+    """With the key that pays for this sandbox."""
+    gate = wanted.load()
+    upstream, key = gate.upstream, store.load_key(gate.key_holder(name))
+    if upstream is None or key is None:
+        raise KeylessError(f"{name} has no key at a proxy any more.")
+    reply = spend.ask(upstream, key, path, most_bytes=32 << 20)
+    if reply.status != 200:
+        raise KeylessError(f"The proxy does not give its records to the key of {name} (HTTP {reply.status}).")
+    return reply.json() or {}
+
+
+def is_inference(decision: Decision) -> bool:
+    """Whether it asks a model to write."""
+    is_model_call = decision.by == "proxy" or (decision.allowed and decision.target.startswith("/"))
     is_free = decision.action == "GET" or any(route in decision.target for route in ("/count_tokens", ":countTokens"))
-    return decision.allowed and decision.status in (0, 200, 500) and not is_free
+    return is_model_call and not is_free
+
+
+def may_be_charged(decision: Decision) -> bool:
+    """A call that the client gave up before any answer has status 0, and one whose answer LiteLLM lost has 500."""
+    return decision.allowed and decision.status in (0, 200, 500) and is_inference(decision)
 
 
 def _was_charged(row: dict[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from .._base.commands import wait_until
 from .._base.errors import KeylessError
 from .._base.files import Entry, directory
 from .._model.egress import Destination
+from .._model.rules import Meter
 from .._model.sandbox import Access
 from .._systems import accounts
 from .._systems.services import lifecycle
@@ -62,8 +63,9 @@ def plan(
         name: (name not in wanted.settings.rotate and stored_keys.get(name)) or new_secret() for name in wanted.aliases
     }
     paid_with = {name: keys.get(wanted.key_holder(name), "") for name in roster.callers}
-    text, digest = squid_config.render(roster, paid_with, upstream, keys[MANAGER], wanted.settings.dns_servers)
-    rules = (rule for name in roster.callers for rule in roster.rules_of(name, paid_with[name]))
+    meters = {each.name: Meter(each.meter, each.cap) for each in wanted.copies}
+    text, digest = squid_config.render(roster, paid_with, upstream, keys[MANAGER], wanted.settings.dns_servers, meters)
+    rules = (rule for name in roster.callers for rule in roster.rules_of(name, paid_with[name], meters.get(name)))
     secrets = [keys[MANAGER], *(secret for rule in rules for secret in rule.secrets())]
     entries = [
         directory(store.CONFIG, 0o750, group=ACCOUNT),

@@ -36,6 +36,14 @@ class Decision(NamedTuple):
     #: What the proxy files this call under.
     call: str | None = None
 
+    @property
+    def began(self) -> float:
+        """Only a model call's line tells. `time` is that of its end."""
+        try:
+            return float((self.call or "").partition("-")[0])
+        except ValueError:
+            return self.time
+
 
 def parse(line: str | bytes) -> Decision | None:
     """None for a line that is cut short."""

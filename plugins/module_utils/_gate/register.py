@@ -1,7 +1,8 @@
 """The copies that this host has made. The gate takes them from here, so making one needs no controller."""
 
+import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Optional
 
@@ -28,6 +29,8 @@ class Copy:
     setup: Optional[tuple[str, ...]] = None
     #: Only a made one holds any work.
     stage: Literal["making", "made", "removing"] = "making"
+    #: Under this secret the proxy counts what it spends. Unlike a name, no other host or later copy has it.
+    meter: str = field(default_factory=lambda: secrets.token_hex(16), repr=False, compare=False)
 
     @property
     def number(self) -> int:
@@ -40,7 +43,7 @@ class Copy:
 
 
 def _encode(copy: Copy) -> records.Json:
-    return records.pick(copy, "name", "template", "origin", "source", "reader", "cap", "setup", "stage")
+    return records.pick(copy, "name", "template", "origin", "source", "reader", "cap", "setup", "stage", "meter")
 
 
 FORMAT = state.Format(_encode, lambda stored: records.from_json(Copy, stored))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 from .._base import system
 from .._model import rules
@@ -71,7 +72,12 @@ refusal=%#{{x-keyless-refusal}}<h"""
 
 
 def render(
-    roster: Roster, keys: Mapping[str, str], upstream: Upstream | None, manager_password: str, dns: Sequence[str]
+    roster: Roster,
+    keys: Mapping[str, str],
+    upstream: Upstream | None,
+    manager_password: str,
+    dns: Sequence[str],
+    meters: Mapping[str, rules.Meter] = MappingProxyType({}),
 ) -> tuple[str, str]:
     """The text, and the digest by which a running Squid tells that it has loaded it."""
     callers = list(roster.callers.values())
@@ -82,7 +88,11 @@ def render(
         *shares.squid_lines(),
         *_manager(roster.base_port, manager_password),
         *(_shared(roster, upstream) if callers else []),
-        *(line for caller in callers for line in _caller(roster, caller, keys.get(caller.name, ""))),
+        *(
+            line
+            for caller in callers
+            for line in _caller(roster, caller, keys.get(caller.name, ""), meters.get(caller.name))
+        ),
         "",
         "http_access deny unsupported",
     ]
@@ -162,7 +172,7 @@ def _listeners(address: str, name: str, pair: tuple[int, int]) -> Iterator[str]:
     yield f"http_port {address}:{pair[1]} name={name}.model accel no-vhost defaultsite=127.0.0.1"
 
 
-def _caller(roster: Roster, caller: Caller, key: str) -> Iterator[str]:
+def _caller(roster: Roster, caller: Caller, key: str, meter: rules.Meter | None) -> Iterator[str]:
     # The slot, not the name, makes ACL names: they are short, and Squid compares them without case.
     egress, model = f"s{caller.slot}_egress", f"s{caller.slot}_model"
     # By default Squid exits when it cannot write a line, as on a full disk.
@@ -179,7 +189,7 @@ def _caller(roster: Roster, caller: Caller, key: str) -> Iterator[str]:
     yield f"access_log {log} logformat=model {model} inference"
     yield f"access_log {log} logformat=egress {model} !inference"
     yield f"access_log {log} logformat=egress {egress}"
-    for rule in roster.rules_of(caller.name, key):
+    for rule in roster.rules_of(caller.name, key, meter):
         yield from rule.squid_lines(rules.Caller(egress, model))
 
 

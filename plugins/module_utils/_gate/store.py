@@ -60,9 +60,9 @@ class Roster:
     def reserved(self) -> rules.Reserved:
         return rules.Reserved(self.base_port, self.address, self.proxy)
 
-    def rules_of(self, name: str, key: str = "") -> Sequence[rules.Rule]:
+    def rules_of(self, name: str, key: str = "", meter: Optional[rules.Meter] = None) -> Sequence[rules.Rule]:
         caller = self.callers[name]
-        open_to = rules.policy(caller.rules, key if caller.has_models else None, self.reserved)
+        open_to = rules.policy(caller.rules, key if caller.has_models else None, self.reserved, meter)
         return rules.STOPPED if caller.braked else open_to
 
     def entry(self) -> Entry:

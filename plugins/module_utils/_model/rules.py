@@ -13,6 +13,7 @@ from . import egress
 from .egress import Address, Destination
 
 PORT_SPAN = 1000
+METER_HEADER = "X-Keyless-Meter"
 
 
 class Request(NamedTuple):
@@ -82,6 +83,14 @@ class Reserved(NamedTuple):
             yield "acl reserved any-of to_proxy"
 
 
+class Meter(NamedTuple):
+    """On which the proxy counts a copy's spend, apart from that of its key."""
+
+    name: str
+    #: In dollars.
+    cap: float | None = None
+
+
 class Rule:
     def squid_lines(self, caller: Caller) -> Iterator[str]:
         raise NotImplementedError
@@ -113,16 +122,24 @@ class Models(Rule):
     """Model calls go to the proxy, with the sandbox's key."""
 
     key: str = field(repr=False)
+    meter: Meter | None = field(default=None, repr=False)
 
     def squid_lines(self, caller: Caller) -> Iterator[str]:
-        yield f'request_header_add Authorization "Bearer {self.key}" {caller.model}'
+        if self.meter and self.meter.cap is not None:
+            # The key goes only with the cap, so a proxy that knows no caps refuses the call.
+            stamp = f"{self.meter.name} {self.meter.cap:.12f} {self.key}"
+            yield f'request_header_add {METER_HEADER} "{stamp}" {caller.model}'
+        else:
+            yield f'request_header_add Authorization "Bearer {self.key}" {caller.model}'
+            if self.meter:
+                yield f'request_header_add {METER_HEADER} "{self.meter.name}" {caller.model}'
         yield f"http_access allow {caller.model} allowed"
 
     def decide(self, request: Request) -> Verdict | None:
         return Verdict("allowed") if request.destination is None else None
 
     def secrets(self) -> Sequence[str]:
-        return [self.key]
+        return [self.key, *([self.meter.name] if self.meter else [])]
 
 
 @dataclass(frozen=True)
@@ -176,11 +193,13 @@ class Hosts(Rule):
 STOPPED = (Refusal("stopped", of_models=True), Refusal("stopped", of_models=False))
 
 
-def policy(destinations: Sequence[Destination], key: str | None, reserved: Reserved) -> Sequence[Rule]:
+def policy(
+    destinations: Sequence[Destination], key: str | None, reserved: Reserved, meter: Meter | None = None
+) -> Sequence[Rule]:
     """A running sandbox's rules, in order. Without a key it calls no model."""
     ports = sorted({each.port for each in destinations})
     return (
-        Refusal("no_models", of_models=True) if key is None else Models(key),
+        Refusal("no_models", of_models=True) if key is None else Models(key, meter),
         *(Hosts(port, [each.host for each in destinations if each.port == port], reserved) for port in ports),
         Refusal("unlisted_host", of_models=False),
     )

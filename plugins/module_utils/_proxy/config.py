@@ -49,6 +49,8 @@ def litellm_config(models: Sequence[Model], shared: bool = False) -> str:
                 "keyless_formats.formats",
                 "keyless_budget.budget",
                 "keyless_http.http",
+                # The last to load is the first to see a request, and this one may have to give it its key.
+                "keyless_meter.meter",
             ],
             "custom_provider_map": [{"provider": "keyless_echo", "custom_handler": "keyless_echo.echo"}],
             # An agent sends its own vendor's parameters, whichever model answers.

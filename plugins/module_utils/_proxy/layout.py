@@ -34,7 +34,9 @@ SALT_KEY = roots.STATE / "proxy-salt.key"
 
 # The role's files. The order of PLUGINS is part of the service's receipt.
 SCRIPTS = ("serve.py", "migrate.py")
-PLUGINS = tuple(f"keyless_{name}.py" for name in ("guard", "echo", "formats", "budget", "http", "costs", "line"))
+PLUGINS = tuple(
+    f"keyless_{name}.py" for name in ("guard", "echo", "formats", "budget", "http", "costs", "line", "meter")
+)
 ENGINE_FILES = ("package.json", "package-lock.json", "engine.cjs", "translate.cjs")
 
 

@@ -13,9 +13,8 @@ from typing import Any
 
 from ..._backends.choice import for_this_host
 from ..._base import disks
-from ..._base.errors import KeylessError
-from ..._gate import decisions, queries, spend, store, wanted
-from ..._gate.charges import Charges
+from ..._gate import decisions, queries
+from ..._gate.charges import Charges, ask_as
 from ..._gate.journal.reading import Reading
 from ..decisions import as_json, as_text
 from ..output import remark, say, say_json
@@ -53,14 +52,7 @@ def log(options: argparse.Namespace) -> int:
 def _ask_the_proxy(name: str, path: str) -> dict[str, Any]:
     # What is known so far need not wait for the answer.
     sys.stdout.flush()
-    gate = wanted.load()
-    upstream, key = gate.upstream, store.load_key(gate.key_holder(name))
-    if upstream is None or key is None:
-        raise KeylessError(f"{name} has no key at a proxy any more.")
-    reply = spend.ask(upstream, key, path, most_bytes=32 << 20)
-    if reply.status != 200:
-        raise KeylessError(f"The proxy does not give its records to the key of {name} (HTTP {reply.status}).")
-    return reply.json() or {}
+    return ask_as(name, path)
 
 
 def _seconds(text: str) -> int:

@@ -41,6 +41,8 @@ class ReadToTheEnd:
         limits = limit_names(scope["path"]) if scope.get("method") == "POST" else None
         call = None if limits is None else Call(limits)
         _call.set(call)
+        # For keyless_meter.py.
+        scope["keyless_call"] = call
         if call is None:
             await self.app(scope, receive, send)
             return
@@ -97,9 +99,9 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
     from litellm.proxy._types import ProxyException
     from litellm.proxy.auth.auth_checks import get_key_object
 
-    def refusal(status: int, kind: str, message: str, **more: Any) -> Any:
+    def refusal(status: int, kind: str, message: str, label: str = "", **more: Any) -> Any:
         # For keyless_http. Some formats' answers lose the type.
-        call.request.scope["keyless_refusal"] = kind
+        call.request.scope["keyless_refusal"] = label or kind
         return ProxyException(message, kind, None, status, **more)
 
     if why := uncharged(call.request.scope["path"], model, call.body):
@@ -127,8 +129,19 @@ async def _admit(lines: Lines, call: Call, key: Any, model: str) -> None:
             )
         return budget - spend
 
-    token = key.token
-    if not await take_turn(lines, call, token, dollars, money_left):
+    async def left_of_the_cap() -> float:
+        await money_left()
+        try:
+            spent = float(await capped.meter.spent())
+        except Exception as error:
+            raise refusal(503, "no_db_connection", "The proxy cannot read what this task has spent.") from error
+        if spent >= capped.cap:
+            message = f"This task's budget has been exceeded! Current cost: {spent}, Max budget: {capped.cap}"
+            raise refusal(422, "budget_exceeded", message, label="cap_exceeded")
+        return float(capped.cap - spent)
+
+    token, capped = key.token, call.request.scope.get("keyless_cap")
+    if not await take_turn(lines, call, token, dollars, money_left, capped and (capped.meter.id, left_of_the_cap)):
         message = "Calls in progress may use up the rest of this key's budget. Try again when they have ended."
         # Codex does not retry after 429.
         raise refusal(503, "budget_reserved", message, headers={"retry-after": "1"})
@@ -233,7 +246,7 @@ def _install(app: Any) -> Any:
         async def async_pre_call_hook(self, user_api_key_dict: Any, data: Mapping[str, Any], **_: Any) -> None:
             call = _call.get()
             if call and call.request and not call.is_started:
-                if user_api_key_dict.max_budget is not None:
+                if user_api_key_dict.max_budget is not None or "keyless_cap" in call.request.scope:
                     await _admit(lines, call, user_api_key_dict, str(data.get("model")))
                 call.is_started, call.record = True, data.get("litellm_logging_obj")
                 call.hooked = {"request_data": data, "user_api_key_dict": user_api_key_dict}

@@ -287,7 +287,8 @@ def judge(request: Any, body: Mapping[str, Any], key: Any, router: Any) -> str |
             f"The keyless guard refused this request: for this key, {misplaced[0]} is an alias, which works only as "
             f"the whole `model`. In a list or a fallback, write {aliases[misplaced[0]]}."
         )
-    unpriced = sorted(name for name in models if _has_budget(key) and _is_unpriced(router, name))
+    is_limited = _has_budget(key) or "keyless_cap" in request.scope
+    unpriced = sorted(name for name in models if is_limited and _is_unpriced(router, name))
     if unpriced:
         return (
             f"The keyless guard refused this request: this key has a budget, and {', '.join(unpriced)} has no known "

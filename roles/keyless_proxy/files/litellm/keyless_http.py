@@ -24,6 +24,7 @@ MOST_BYTES_OF_A_KEY = 200_000_000
 _MODEL_ROUTE = re.compile(r"(/chat/completions|/messages(/count_tokens)?|/responses(/\w+)?|/models/(?P<model>.+):\w+)$")
 _REASONS = {
     "budget_exceeded": "budget_spent",
+    "cap_exceeded": "task_budget_spent",
     "budget_reserved": "budget_reserved",
     "budget_uncountable": "budget_uncountable",
     "auth_error": "key_refused",

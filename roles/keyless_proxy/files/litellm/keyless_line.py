@@ -22,6 +22,8 @@ CHARGE_SECONDS = 60
 # A proxy that dies leaves its calls in a shared line for this long.
 LEASE_SECONDS = 30
 
+MoneyLeft = Callable[[], Awaitable[float]]
+
 _log = logging.getLogger("LiteLLM Proxy")
 _tasks: set[asyncio.Task[None]] = set()
 
@@ -122,15 +124,19 @@ async def keep_place(lines: Lines, call: Call, key: str, dollars: float) -> None
 
 
 async def take_turn(
-    lines: Lines, call: Call, key: str, dollars: float, money_left: Callable[[], Awaitable[float]]
+    lines: Lines, call: Call, key: str, dollars: float, money_left: MoneyLeft, cap: tuple[str, MoneyLeft] | None = None
 ) -> bool:
-    """Whether the call's turn came in time. `money_left` raises once the call has no more reason to wait."""
-    in_background(keep_place(lines, call, key, dollars))
+    """Whether the call's turn came in time. `money_left` raises once the call has no more reason to wait.
+
+    `cap` is the line of one caller of the key, with its money. It comes first, so who waits there holds up no other.
+    """
     deadline = time.monotonic() + WAIT_SECONDS
-    # In this order, a call that is charged in between counts twice. In the other, it would not count at all.
-    while await lines.join(key, call, dollars) >= await money_left():
-        if time.monotonic() > deadline:
-            return False
-        await lines.wait(key)
+    for line, left in (*([cap] if cap else []), (key, money_left)):
+        in_background(keep_place(lines, call, line, dollars))
+        # In this order, a call that is charged in between counts twice. In the other, it would not count at all.
+        while await lines.join(line, call, dollars) >= await left():
+            if time.monotonic() > deadline:
+                return False
+            await lines.wait(line)
     call.is_started = True
     return True
