@@ -13,17 +13,27 @@ _WIDTH_OF_A_RESULT = 400
 Event = dict[str, Any]
 
 
+class _Piece(str):
+    """Text that brings its own line ends, as from an agent that prints a few words at a time."""
+
+
 def readable(output: str, line: bytes) -> str:
-    """One line of the agent's, as whole lines that are safe to print, or nothing. `output` is the catalog's word."""
+    """One line of the agent's, as text that is safe to print, or nothing. `output` is the catalog's word."""
     text = as_plain_text(line).removesuffix("\n")
     try:
-        parts = [each.rstrip("\n") for each in _READERS[output](json.loads(text)) if each.strip()]
+        parts = list(map(_ended, _READERS[output](json.loads(text))))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         # Warnings come as plain lines among the events.
-        parts = [text]
+        parts = [text + "\n"]
     # JSON can hold half a surrogate pair, which has no bytes to show.
     shown = (as_plain_text(each.encode("utf-8", "replace")) for each in parts)
-    return "".join(printable(each, keep="\n\t\\") + "\n" for each in shown)
+    return "".join(printable(each, keep="\n\t\\") for each in shown)
+
+
+def _ended(part: str) -> str:
+    if isinstance(part, _Piece):
+        return part
+    return part.rstrip("\n") + "\n" if part.strip() else ""
 
 
 def _call(tool: str, arguments: Any) -> str:
@@ -66,13 +76,17 @@ def _codex(event: Event) -> Iterator[str]:
         yield from (_call(each["kind"], each) for each in item["changes"])
     elif step == ("item.completed", "mcp_tool_call"):
         yield _call(item["tool"], item["arguments"] or {})
-    elif step in (("error", None), ("item.completed", "error")):
-        yield f"Error: {(item or event)['message']}"
+    elif step == ("item.completed", "error"):
+        yield f"Warning: {item['message']}"
+    elif step == ("error", None):
+        yield f"Error: {event['message']}"
 
 
 def _gemini_cli(event: Event) -> Iterator[str]:
+    if event["type"] in ("tool_use", "error", "result"):
+        yield _Piece("\n")
     if event["type"] == "message" and event["role"] == "assistant":
-        yield event["content"]
+        yield _Piece(event["content"])
     elif event["type"] == "tool_use":
         yield _call(event["tool_name"], event["parameters"])
     elif event["type"] == "tool_result":
