@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from . import apfs, contents, differences, files, trees
+from .errors import KeylessError
+from .readers import ROOT, Reader
 from .trees import Node
 
 # Half of what ext4 allows.
@@ -28,23 +30,32 @@ def copy(
     earlier: Path | None = None,
     owner: tuple[int, int] | None = None,
     room: int | None = None,
+    reader: Reader = ROOT,
+    closed: Callable[[PurePosixPath, bool], bool] | None = None,
 ) -> list[str]:
     """Fill the empty directory `target`. Returns the paths that were left out.
 
     `excludes` is given each path, and whether it is a directory. A file that is the same in the copy `earlier` becomes
     a hard link to that one, so neither copy may ever be written. It fails sooner than take more than `room` bytes.
+
+    Only `reader` touches the source. About what is closed to them, `closed` is asked in the place of `excludes`, and
+    the copy fails unless that is left out.
     """
     excluded: list[str] = []
 
     def skips(node: Node) -> bool:
-        if is_excluded := bool(excludes and excludes(PurePosixPath(node.path), node.is_directory)):
+        is_closed = not reader.is_root and trees.is_closed(node)
+        asked = (closed or excludes) if is_closed else excludes
+        if is_excluded := bool(asked and asked(PurePosixPath(node.path), node.is_directory)):
             excluded.append(node.path)
+        elif is_closed:
+            raise KeylessError(f"{reader.name} cannot read {f'{source}/{node.path}'!r}, which the copy needs.")
         return is_excluded
 
-    top = trees.open_exactly(source)
+    top = reader.open_exactly(source)
     try:
-        copier = _Copier(target, owner, earlier, room)
-        copier.add(trees.walk_whole(top, skips))
+        copier = _Copier(target, owner, earlier, room, reader=reader)
+        copier.add(reader.each(trees.walk_whole(top, skips)))
         copier.finish()
     finally:
         os.close(top)
@@ -107,7 +118,9 @@ class _Copier:
         earlier: Path | None = None,
         room: int | None = None,
         kept: Mapping[int, str] | None = None,
+        reader: Reader = ROOT,
     ) -> None:
+        self._reader = reader
         self._target, self._owner, self._earlier, self._room, self._kept = target, owner, earlier, room, kept or {}
         self._first_paths: dict[tuple[int, int, int], str] = {}
         # Files of the earlier copy. Two that are apart in the source must not become one.
@@ -138,11 +151,14 @@ class _Copier:
         elif stat.S_ISLNK(mode):
             # Whatever works in the source may have just deleted it.
             with contextlib.suppress(FileNotFoundError):
-                os.symlink(os.readlink(name, dir_fd=node.parent), name, dir_fd=into)
+                with self._reader.acting():
+                    text = os.readlink(name, dir_fd=node.parent)
+                os.symlink(text, name, dir_fd=into)
                 self._set_details(name, into, node.status)
         elif stat.S_ISREG(mode):
             try:
-                original = os.open(name, trees.NO_LINK, dir_fd=node.parent)
+                with self._reader.acting():
+                    original = os.open(name, trees.NO_LINK, dir_fd=node.parent)
             except FileNotFoundError:
                 return
             try:

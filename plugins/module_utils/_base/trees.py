@@ -150,6 +150,22 @@ def walk_whole(top: Path | int, skips: Callable[[Node], bool] = lambda _node: Fa
         yield node
 
 
+def is_closed(node: Node) -> bool:
+    """Whether this process is refused a file's content, or the way into a directory."""
+    if node.is_directory or stat.S_ISREG(node.status.st_mode):
+        try:
+            with unless_gone():
+                descriptor = os.open(node.name, NO_LINK, dir_fd=node.parent)
+                try:
+                    if node.is_directory:
+                        os.lstat(".", dir_fd=descriptor)
+                finally:
+                    os.close(descriptor)
+        except PermissionError:
+            return True
+    return False
+
+
 def give(top: Path, owner: tuple[int, int]) -> None:
     """Only for a tree in which nothing runs. The top comes last, so it marks a finished change."""
     for node in walk_whole(top):

@@ -2,17 +2,18 @@
 
 import contextlib
 import io
-import os
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Optional
 
-from .._base import progress
+from .._base import progress, readers
 from .._base.display import printable
 from .._base.errors import KeylessError
+from .._sandbox import sources
 from .._sandbox.backend import BASELINE, Backend, Change
 from .._sandbox.review import checkout, clutter, merged, patch, pushes, selection
 from .._sandbox.review.compare import compare
@@ -29,12 +30,36 @@ class Written(NamedTuple):
     left_out: int
 
 
+def _checkout(backend: Backend, name: str, before: Path) -> checkout.Checkout:
+    try:
+        reader = readers.of(sources.reader_uid(name))
+    except KeylessError as error:
+        # The work must still come out.
+        remark(f"{error} So it is not looked at.")
+        return checkout.of(None, before)
+    return checkout.of(backend.work(name).origin().source, before, reader)
+
+
+def _remark_on_refusals(target: checkout.Checkout) -> None:
+    for path in sorted(target.reader.refused):
+        remark(f"{target.reader.name} cannot read {path[:200]!a}, so it was not taken into account.")
+
+
+def _is_gone(target: checkout.Checkout) -> bool:
+    with contextlib.suppress(OSError), target.reader.acting():
+        return target.source is not None and not target.source.is_dir()
+    return False
+
+
 def clutter_among(changes: Sequence[Change], backend: Backend, name: str, label: str) -> clutter.Clutter:
     # If git cannot tell, as on a full disk, all of the workspace is listed.
     with contextlib.suppress(KeylessError, OSError):
         trees, began = (backend.snapshots.workspaces(name, each) for each in (label, BASELINE))
         if trees and began:
-            return clutter.among(changes, began[0], *trees, checkout.of(backend.work(name).origin().source, began[0]))
+            target = _checkout(backend, name, began[0])
+            found = clutter.among(changes, began[0], *trees, target)
+            _remark_on_refusals(target)
+            return found
     return clutter.Clutter({}, {}, clutter.in_home(changes))
 
 
@@ -84,7 +109,7 @@ def write_patch(
     if trees is None:
         raise KeylessError(f"The workspace of {name} is no clone. Its files are in its source, so use git there.")
     sandbox, source = backend.settings.find(name).sandbox, backend.work(name).origin().source
-    target, changes = checkout.of(source, trees[0]), compare(*trees, "workspace")
+    target, changes = _checkout(backend, name, trees[0]), compare(*trees, "workspace")
     # A workspace that is only a part of a repository has other paths than that repository's commits.
     pushed = pushes.noted(backend.work(name)) if agents_only and not target.prefix else []
     baseline = ((pushed and backend.snapshots.workspaces(name, BASELINE)) or trees)[0]
@@ -102,11 +127,12 @@ def write_patch(
         else:
             for line in io.TextIOWrapper(whole, "utf-8", "surrogateescape", newline="\n"):
                 sys.stdout.write(printable(line, keep="\n\t\\"))
+    _remark_on_refusals(target)
     for note in made.notes:
         remark(note)
     if count and made.prefix:
         remark(f"The paths begin with {made.prefix!a}. Apply the patch in that directory, or at the repository's top.")
-    elif count and not raw and source and source.startswith("/") and not os.path.isdir(source):
+    elif count and not raw and _is_gone(target):
         remark(f"{source!a} is gone. If it lay below a repository's top, give `git apply` that path with --directory.")
     for path, reason in sorted(made.left_out.items()):
         remark(f"left out {path[:200]!a}: {reason}")

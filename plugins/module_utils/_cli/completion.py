@@ -30,5 +30,6 @@ def _choices(before: Sequence[str], typed: str) -> list[str]:
     valued = [action for action in actions if before[-1] in action.option_strings and action.nargs != 0]
     given = [word for word in before[1:] if not word.startswith("-")]
     for action in (valued or [action for action in actions if not action.option_strings][len(given) :])[:1]:
-        return (files.read_text(store.NAMES) or "").split() if action.dest == "name" else list(action.choices or ())
+        is_sandbox = action.dest in ("name", "template")
+        return (files.read_text(store.NAMES) or "").split() if is_sandbox else list(action.choices or ())
     return []

@@ -15,6 +15,7 @@ VERBS = (
     *("run", "shell", "attach", "verify", "status", "log", "why"),
     *("snapshot", "diff", "export", "reset", "stop", "start", "eval", "completion"),
     *("up", "down", "forward", "services", "cp", "ssh-config", "sshd", "git"),
+    "here",
 )
 _OVERVIEW = """\
 a day's work:

@@ -8,14 +8,18 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from .._base import copies, trees
+from .._base import copies, readers, trees
+from .._base.errors import KeylessError
+from .._base.readers import ROOT, Reader
 from .._model.sandbox import Confinement
-from . import clone_download, clone_git, clone_linked, clone_omissions, linked
+from . import clone_download, clone_git, clone_linked, clone_omissions, drift, linked, sources
 from .clone_omissions import Omissions
 from .work import Work
 
 #: The commit at which a clone began.
 BASE_REF = "refs/keyless/base"
+#: An id that no account has, and that neither Debian, FreeBSD nor macOS gives out.
+_NO_ONE = (65533, 65533)
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
 _CREDENTIAL_SETTING = re.compile(
     rb"(?im)^((?:\xef\xbb\xbf)?[ \t]*\[[^\n]*\])?"
@@ -33,23 +37,46 @@ def fill(target: Path, source: str | None, sandbox: Confinement, owner: tuple[in
     if source is None:
         return adopt(target, sandbox, owner)
     if source.startswith("/"):
-        return _copy(Path(source), target.resolve(), sandbox, owner)
+        reader = readers.of(sources.reader_uid(sandbox.name))
+        if reader.is_root:
+            return _copy(Path(source), target.resolve(), sandbox, owner)
+        return _copy_for_user(Path(source), target.resolve(), sandbox, owner, reader)
     warnings: list[str] = []
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
         download = clone_download.download(Path(scratch).resolve(), source, sandbox, owner, warnings)
         return [*_about(sandbox, warnings), *_copy(download, target.resolve(), sandbox, owner)]
 
 
-def _copy(source: Path, target: Path, sandbox: Confinement, owner: tuple[int, int]) -> list[str]:
-    left = Omissions(source, sandbox.workspace.exclude)
-    copies.copy(str(source), target, left)
-    if link := linked.find(source):
-        clone_linked.bring_history(link, target)
+def _copy_for_user(
+    source: Path, target: Path, sandbox: Confinement, owner: tuple[int, int], reader: Reader
+) -> list[str]:
+    """The agent's account can be a person's, so it gets the copy only when git and root have done with it.
+
+    Else the repository could lead git to objects that only that person may read, and that person could change the copy
+    while root writes in it.
+    """
+    try:
+        warnings = _copy(source, target, sandbox, _NO_ONE, reader)
+    except PermissionError as error:
+        raise KeylessError(f"{reader.name} cannot read {error.filename!r}, which the copy needs.") from error
+    trees.give(target, owner)
+    return warnings
+
+
+def _copy(source: Path, target: Path, sandbox: Confinement, owner: tuple[int, int], reader: Reader = ROOT) -> list[str]:
+    left = Omissions(source, sandbox.workspace.exclude, reader)
+    copies.copy(str(source), target, left, reader=reader, closed=left.can_do_without)
+    with reader.acting():
+        left.link = linked.find(source)
+    if left.link:
+        clone_linked.bring_history(left.link, target, reader)
     return adopt(target, sandbox, owner, left)
 
 
 def can_be_adopted(copy: Path, sandbox: Confinement) -> bool:
     """Whether a copy of the whole source is what `fill` would have made."""
+    if sources.reader_uid(sandbox.name):
+        return False
     left = Omissions(copy, sandbox.workspace.exclude)
     nodes = trees.walk_whole(copy)
     return not linked.named_by(copy) and not any(left(PurePosixPath(node.path), node.is_directory) for node in nodes)
@@ -78,4 +105,5 @@ def _about(sandbox: Confinement, warnings: list[str]) -> list[str]:
 
 def note_origin(work: Work, sandbox: Confinement, new: Path) -> None:
     declared = sandbox.workspace
-    work.save(replace(work.origin(), source=declared.src, exclude=declared.exclude, fingerprint=trees.fingerprint(new)))
+    origin = replace(work.origin(), source=declared.src, exclude=declared.exclude, fingerprint=trees.fingerprint(new))
+    work.save(replace(origin, source_fingerprint=drift.fingerprint(sandbox.name, declared.exclude)))

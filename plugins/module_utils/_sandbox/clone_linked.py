@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from .._base import copies, files, trees
+from .._base.readers import Reader
 from .._model.exclusions import is_excluded
 from . import git_setup, linked
 from .linked import Link
@@ -20,28 +21,31 @@ _TIES = ("commondir", "gitdir", "locked", "worktrees")
 _BARE = re.compile(r"(?im)^([ \t]*bare[ \t]*=).*$")
 
 
-def bring_history(link: Link, copy: Path) -> None:
+def bring_history(link: Link, copy: Path, reader: Reader) -> None:
     git = copy / ".git"
     git.unlink()
     git.mkdir(0o755)
     if link.common != link.own:
-        _add(link.common, git, lambda path: path.parts[0] in _SHARED and str(path) not in _NOT_SHARED)
-    _add(link.own, git, lambda path: str(path) not in _TIES)
+        _add(link.common, git, reader, lambda path: path.parts[0] in _SHARED and str(path) not in _NOT_SHARED)
+    _add(link.own, git, reader, lambda path: str(path) not in _TIES)
     _set_work_tree(git, copy)
     for path in [node.path for node in trees.walk_whole(copy) if node.name == ".git" and not node.is_directory]:
         submodule = (copy / path).parent
-        was = Path(os.path.realpath((link.checkout / path).parent / linked.named_by(submodule)))
+        named = linked.named_by(submodule)
+        with reader.acting():
+            was = Path(os.path.realpath((link.checkout / path).parent / named))
         if was.is_relative_to(link.own):
             now = git / was.relative_to(link.own)
             files.write(files.Entry(copy / path, f"gitdir: {os.path.relpath(now, submodule)}\n"))
             _set_work_tree(now, submodule)
 
 
-def _add(source: Path, git: Path, takes: Callable[[PurePosixPath], bool]) -> None:
+def _add(source: Path, git: Path, reader: Reader, takes: Callable[[PurePosixPath], bool]) -> None:
+    def excludes(path: PurePosixPath, is_directory: bool) -> bool:
+        return not takes(path) or is_excluded(".git" / path, is_directory, ())
+
     with tempfile.TemporaryDirectory(dir=git.parent) as scratch:
-        copies.copy(
-            str(source), Path(scratch), lambda path, kind: not takes(path) or is_excluded(".git" / path, kind, ())
-        )
+        copies.copy(str(source), Path(scratch), excludes, reader=reader)
         _merge(Path(scratch), git)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from .._base import copies
 from .._base.errors import KeylessError
+from .._base.readers import ROOT, Reader
 from .._model.exclusions import is_excluded, spares_committed
 from .._model.sandbox import Workspace
 from . import clone_git, clone_staged, environments, linked
@@ -23,7 +24,12 @@ class Omissions:
 
     source: Path
     patterns: Sequence[str]
+    reader: Reader = ROOT
+    #: Where the source has its git data, if that is elsewhere.
+    link: linked.Link | None = None
     excluded: list[str] = field(default_factory=list)
+    #: What the reader is refused. Git is told of these as of the excluded ones.
+    closed: list[str] = field(default_factory=list)
     #: Python's. Their programs name the source by its whole path.
     environments: list[str] = field(default_factory=list)
     #: The repository's other checkouts, which lie in this one.
@@ -57,6 +63,13 @@ class Omissions:
             return False
         return True
 
+    def can_do_without(self, path: PurePosixPath, is_directory: bool) -> bool:
+        """About what the reader is refused. A part of a repository would pass for the whole."""
+        if ".git" in path.parts:
+            return self(path, is_directory)
+        (self.excluded if is_excluded(path, is_directory, self.patterns) else self.closed).append(str(path))
+        return True
+
 
 def _has_git(directory: Path) -> bool:
     return bool(linked.named_by(directory) or linked.text_of(directory, ".git/HEAD"))
@@ -79,17 +92,19 @@ def settle(copy: Path, left: Omissions, owner: tuple[int, int]) -> list[str]:
     committed: list[str] = []
     staged: list[str] = []
     unread: list[str] = []
-    link = linked.find(left.source)
-    for top, git in _repositories(copy, [*left.excluded, *left.repositories], owner):
-        restored, remaining = _take_back_to_head(git, top, set(left.excluded), spares_committed(left.patterns))
+    absent = {*left.excluded, *left.closed}
+    for top, git in _repositories(copy, [*absent, *left.repositories], owner):
+        restored, remaining = _take_back_to_head(git, top, absent, spares_committed(left.patterns))
         committed += restored
         # The copy has lost the top's list of worktrees, so the source's is read.
-        common = git.own if top.parts else link.common if link else left.source / ".git"
-        elsewhere, failed = clone_staged.in_other_worktrees(git, top, common, left.patterns)
+        common = git.own if top.parts else left.link.common if left.link else left.source / ".git"
+        reader = ROOT if top.parts else left.reader
+        elsewhere, failed = clone_staged.in_other_worktrees(git, top, common, left.patterns, reader)
         staged += [*remaining, *elsewhere]
         unread += failed
     return notes(
         {
+            f"{left.reader.name} cannot read these, so they were left out": left.closed,
             "these Python environments work only where they were made, so they were left out. "
             "`setup` can make new ones": dropped,
             "these hold a Python environment among other files, so only those were copied": map(str, left.mixed),
@@ -127,12 +142,19 @@ def _repositories(
 
 def _copy_after_all(copy: Path, path: str, left: Omissions, owner: tuple[int, int]) -> None:
     whole = left.source / path
-    if whole.is_symlink():
-        os.symlink(os.readlink(whole), copy / path)
+    with left.reader.acting():
+        text = os.readlink(whole) if whole.is_symlink() else None
+    if text is not None:
+        os.symlink(text, copy / path)
     else:
         (copy / path).mkdir(0o755)
         found = copies.copy(
-            str(whole), copy / path, lambda below, kind: is_excluded(path / below, kind, left.patterns), owner=owner
+            str(whole),
+            copy / path,
+            lambda below, kind: is_excluded(path / below, kind, left.patterns),
+            owner=owner,
+            reader=left.reader,
+            closed=lambda below, kind: left.can_do_without(path / below, kind),
         )
         left.excluded += [f"{path}/{each}" for each in found]
     os.lchown(copy / path, *owner)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from .._base import trees
 from .._base.errors import KeylessError
+from .._base.readers import Reader
 from .._model.exclusions import excluded_by
 from .clone_git import CopiedGit, unquoted
 
@@ -17,16 +18,23 @@ _LARGEST_INDEX = 1 << 30
 
 
 def in_other_worktrees(
-    git: CopiedGit, top: PurePosixPath, common: Path, patterns: Sequence[str]
+    git: CopiedGit, top: PurePosixPath, common: Path, patterns: Sequence[str], reader: Reader
 ) -> tuple[list[str], list[str]]:
     """Those whose content outlasted `git prune`, as it does in a pack, and the indexes that could not be read."""
-    if not patterns or not (common / "worktrees").is_dir():
-        return [], []
+    try:
+        with reader.acting():
+            if not patterns or not (common / "worktrees").is_dir():
+                return [], []
+            others = os.listdir(common / "worktrees")
+    except PermissionError:
+        return [], [str(top / ".git/worktrees")]
     lines, unread = set(), []
-    for index in ("index", *(f"worktrees/{name}/index" for name in os.listdir(common / "worktrees"))):
+    for index in ("index", *(f"worktrees/{name}/index" for name in others)):
         try:
-            lines.update(_entries(git, trees.read_file(common, index, _LARGEST_INDEX)))
-        except KeylessError:
+            with reader.acting():
+                content = trees.read_file(common, index, _LARGEST_INDEX)
+            lines.update(_entries(git, content))
+        except (KeylessError, PermissionError):
             unread.append(str(top / ".git" / index))
     pairs = (line.split("\t") for line in lines.difference(git("ls-files", "--stage").splitlines()))
     named = ((words.split()[1], str(top / unquoted(name))) for words, name in pairs)

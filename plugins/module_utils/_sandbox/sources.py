@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import pwd
 import stat
@@ -9,8 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._base import files, roots, state, system
+from .._base import files, readers, roots, state, system
 from .._base.errors import KeylessError
+from .._base.readers import ROOT, Reader
+from .._gate import register
 from .._model.read_files import destination, overlap
 from .._model.sandbox import Confinement, Mount, Workspace
 from .._systems.seatbelt.paths import within
@@ -37,6 +40,9 @@ class Source:
     # Of a workspace whose .git is a file: where that leads, or why it cannot be followed.
     git: Link | None = None
     git_problem: str | None = None
+    # Why the user who named it cannot have it copied.
+    refusal: str | None = None
+    reader: Reader = ROOT
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Survey:
     homes: list[str]
     # What any sandbox can write, or once could. Links that it made there outlast its access.
     writable: list[str]
+    # By sandbox: a clone's source that a user named, as that user sees it. Others may name the same path.
+    of_users: dict[str, Source] = dataclasses.field(default_factory=dict)
 
     def record(self) -> list[files.Entry]:
         """To be written before a sandbox is given any of it."""
@@ -53,6 +61,10 @@ class Survey:
     def origin_of(self, workspace: Workspace) -> str | None:
         """A directory with its links resolved, or a URL."""
         return self.sources[workspace.src].real if workspace.src in self.sources else workspace.src
+
+    def source_of(self, sandbox: Confinement, field: str, path: str) -> Source:
+        own = self.of_users.get(sandbox.name) if field == "workspace.src" else None
+        return own or self.sources[path]
 
     def still_shares(self, sandbox: Confinement, held: Iterable[tuple[str, str]]) -> bool:
         """Whether it may keep these paths, each with its mode. A link on the way may lead elsewhere by now."""
@@ -87,18 +99,51 @@ def named_paths(sandbox: Confinement) -> list[tuple[str, str, str]]:
     return own + [("mounts.src", mount.src, mount.mode) for mount in sandbox.mounts]
 
 
+def reader_uid(name: str) -> int | None:
+    """The user as whom this sandbox's source is read. Root reads what the inventory names."""
+    copy = register.load(name)
+    return copy.reader if copy else None
+
+
 def survey(sandboxes: Iterable[Confinement]) -> Survey:
-    sources = {}
+    sources, of_users = {}, {}
     writable = set((FORMAT.load(WRITABLE_RECORD) or {}).get("directories", []))
     for sandbox in sandboxes:
         for field, path, mode in named_paths(sandbox):
+            if mode == "clone" and (uid := reader_uid(sandbox.name)):
+                of_users[sandbox.name] = _named_by_user(path, uid)
+                continue
             source = sources[path] = _source(path)
             if mode == "rw":
                 writable.add(source.real)
             if (field, mode) == ("workspace.src", "rw") and source.git and source.git.own != source.git.common:
                 writable.add(str(source.git.common))
     people = (one for one in pwd.getpwall() if one.pw_uid == 0 or _FIRST_PERSON <= one.pw_uid < _NOBODY)
-    return Survey(sources, sorted({os.path.realpath(one.pw_dir) for one in people}), sorted(writable))
+    return Survey(sources, sorted({os.path.realpath(one.pw_dir) for one in people}), sorted(writable), of_users)
+
+
+def _named_by_user(path: str, uid: int) -> Source:
+    try:
+        source = _as_seen_by(readers.of(uid), path)
+    except KeylessError:
+        return Source(path, None, [], refusal=f"is read as the user {uid}, who has no account on this host.")
+    moved = "now leads through a symbolic link. Put it back, or run `keyless here` where it is now."
+    return source if source.real == path else replace(source, refusal=moved)
+
+
+def _as_seen_by(reader: Reader, path: str) -> Source:
+    with reader.acting():
+        try:
+            os.close(os.open(f"{path}/.", os.O_RDONLY))
+        except PermissionError:
+            return Source(path, None, [], refusal=f"cannot be read by {reader.name}, so it is not copied.")
+        except OSError:
+            # `_access` has the words for these.
+            pass
+        try:
+            return replace(_source(path), reader=reader)
+        except OSError as error:
+            return Source(path, None, [], refusal=f"cannot be read by {reader.name}: {error.strerror}.")
 
 
 def _source(path: str) -> Source:
@@ -106,6 +151,8 @@ def _source(path: str) -> Source:
     source = Source(real, os.lstat(real) if os.path.lexists(real) else None, _links(path))
     try:
         return replace(source, git=linked.find(Path(real))) if os.path.isdir(real) else source
+    except PermissionError:
+        return replace(source, git_problem="has its git data in a place that cannot be read.")
     except (KeylessError, OSError) as error:
         return replace(source, git_problem=str(error))
 
@@ -145,12 +192,36 @@ def problems(sandbox: Confinement, found: Survey, cloned: bool) -> list[str]:
         f"sandbox {sandbox.name!r}, {field}: {path!r} {problem}"
         for field, path, mode in named_paths(sandbox)
         if not (mode == "clone" and cloned)
-        and (
-            problem := _place(found.sources[path], found)
-            or _access(found.sources[path], field, mode, owner)
-            or (field == "workspace.src" and _git_problem(sandbox, found.sources[path], found))
-        )
+        and (problem := _problem(sandbox, found.source_of(sandbox, field, path), field, mode, owner, found))
     ]
+
+
+def _problem(
+    sandbox: Confinement, source: Source, field: str, mode: str, owner: tuple[int, int] | None, found: Survey
+) -> str | None:
+    if problem := source.refusal or _place(source, found) or _access(source, field, mode, owner):
+        return problem
+    try:
+        with source.reader.acting():
+            return _git_problem(sandbox, source, found) if field == "workspace.src" else None
+    except PermissionError:
+        return f"has git data that {source.reader.name} cannot read."
+
+
+def refusal_to_copy(path: str, reader: Reader) -> str | None:
+    """Why this user cannot have a clone of this directory, if they cannot."""
+    source, found = _as_seen_by(reader, path), _with_home_of(reader)
+    return _problem(Confinement(workspace=Workspace(path)), source, "workspace.src", "clone", None, found)
+
+
+def holds_a_home(path: str, reader: Reader) -> bool:
+    return any(_holds(path, home) for home in _with_home_of(reader).homes)
+
+
+def _with_home_of(reader: Reader) -> Survey:
+    """The list of accounts lacks those of most directory services."""
+    found = survey([])
+    return replace(found, homes=[*found.homes, os.path.realpath(pwd.getpwuid(reader.uid).pw_dir)])
 
 
 def clone_source(sandbox: Confinement) -> str | None:

@@ -24,6 +24,8 @@ class Origin:
     home_files: Mapping[str, str] = field(default_factory=dict)
     #: What seeds held before they changed. A snapshot can bring that back.
     earlier_home_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: Of the directory that `keyless here` copied, as it was then.
+    source_fingerprint: str = ""
 
     def is_seed(self, path: str, content: bytes) -> bool:
         texts = (self.home_files[path], *self.earlier_home_files.get(path, ())) if path in self.home_files else ()
@@ -44,8 +46,8 @@ def _without_ports(content: bytes) -> bytes:
 
 
 def _encode(origin: Origin) -> records.Json:
-    earlier = ["earlier_home_files"] if origin.earlier_home_files else []
-    return records.pick(origin, "source", "exclude", "fingerprint", "home_files", *earlier)
+    later = [name for name in ("earlier_home_files", "source_fingerprint") if getattr(origin, name)]
+    return records.pick(origin, "source", "exclude", "fingerprint", "home_files", *later)
 
 
 FORMAT = state.Format(_encode, lambda stored: records.from_json(Origin, stored))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._base import system, trees
+from ..._base.readers import ROOT, Reader
 from . import git_state
 from .git_state import GitDirectory
 from .scratch_git import Repository
@@ -35,6 +36,8 @@ class Checkout:
     common: GitDirectory
     #: The directory that was copied, if it is on this host.
     source: Path | None
+    #: Of the source and the repository around it.
+    reader: Reader = ROOT
 
     @property
     def tracked_from_above(self) -> set[str]:
@@ -45,7 +48,11 @@ class Checkout:
     def files_under(self, directory: str) -> set[str]:
         """In the source, which also has those that were excluded."""
         if self.source:
-            with contextlib.suppress(OSError), trees.opened(self.source, directory.split("/")) as opened:
+            with (
+                contextlib.suppress(OSError),
+                self.reader.unless_refused(self.source / directory),
+                trees.opened(self.source, directory.split("/")) as opened,
+            ):
                 return {f"{directory}/{node.path}" for node in trees.walk(opened) if not node.is_directory}
         return set()
 
@@ -55,22 +62,26 @@ class Checkout:
     def copy_rules(self, name: str, tree: Tree, paths: Iterable[str], scratch: Repository, *, outer: bool) -> None:
         """Each file called `name` that bears on these paths of `tree`. With `outer`, those above the workspace too."""
         above = git_state.directories_above([self.prefix[:-1]]) if outer and self.prefix else ()
-        places = (whole(self.top), "", above), (tree, self.prefix, git_state.directories_above(paths))
-        for top_for, start, directories in places:
+        within = git_state.directories_above(paths)
+        places = (whole(self.top), "", above, self.reader), (tree, self.prefix, within, ROOT)
+        for top_for, start, directories, reader in places:
             for path in filter(self.fits, (posixpath.join(each, name) for each in directories)):
-                if content := git_state.read(top_for(path), path):
+                if content := git_state.read(top_for(path), path, reader):
                     scratch.put(start + path, [content])
 
 
-def of(source: str | None, before: Path) -> Checkout:
+def of(source: str | None, before: Path, reader: Reader = ROOT) -> Checkout:
     """`before` is the snapshot. It stands for the source, unless that lies below the top of a repository."""
-    real = Path(os.path.realpath(source)) if source and source.startswith("/") else None
-    top = _top_above(real) if real and real.is_dir() else None
-    if real is None or top is None or top == real:
-        return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"), real)
-    git = GitDirectory(Path(os.path.realpath(top / (git_state.Repositories(top).link_in("") or ".git"))), ".")
-    common = GitDirectory(Path(os.path.realpath(git.top / git.text("commondir"))), ".")
-    return Checkout(top, f"{real.relative_to(top)}/", git, common, real)
+    real = None
+    with reader.unless_refused(source):
+        real = Path(os.path.realpath(source)) if source and source.startswith("/") else None
+        top = _top_above(real) if real and real.is_dir() else None
+        if real and top and top != real:
+            named = git_state.Repositories(top, reader).link_in("") or ".git"
+            git = GitDirectory(Path(os.path.realpath(top / named)), ".", reader)
+            common = GitDirectory(Path(os.path.realpath(git.top / git.text("commondir"))), ".", reader)
+            return Checkout(top, f"{real.relative_to(top)}/", git, common, real, reader)
+    return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"), real, reader)
 
 
 def _top_above(directory: Path) -> Path | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..._base import trees
 from ..._base.errors import KeylessError
+from ..._base.readers import ROOT, Reader
 from . import scratch_git
 
 _LARGEST = 256 << 20
@@ -21,9 +22,9 @@ OBJECT_NAME = r"[0-9a-f]{64}|[0-9a-f]{40}"
 OBJECT_FILE = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))")
 
 
-def read(top: Path, path: str) -> bytes:
+def read(top: Path, path: str, reader: Reader = ROOT) -> bytes:
     """Empty, unless it is a plain file."""
-    with contextlib.suppress(KeylessError, OSError):
+    with contextlib.suppress(KeylessError, OSError), reader.unless_refused(f"{top}/{path}"):
         return trees.read_file(top, path, _LARGEST) or b""
     return b""
 
@@ -34,15 +35,21 @@ class GitDirectory:
 
     top: Path
     path: str
+    reader: Reader = ROOT
 
     def read(self, name: str) -> bytes:
-        return read(self.top, f"{self.path}/{name}")
+        return read(self.top, f"{self.path}/{name}", self.reader)
 
     def text(self, name: str) -> str:
         return os.fsdecode(self.read(name)).strip()
 
     def listing(self, below: str = ".", deepest: int = 0) -> list[str]:
-        with contextlib.suppress(OSError), trees.opened(self.top, f"{self.path}/{below}".split("/")) as directory:
+        path = f"{self.path}/{below}"
+        with (
+            contextlib.suppress(OSError),
+            self.reader.unless_refused(f"{self.top}/{path}"),
+            trees.opened(self.top, path.split("/")) as directory,
+        ):
             return [node.path for node in trees.walk(directory, deepest=deepest)]
         return []
 
@@ -125,21 +132,21 @@ class GitDirectory:
 class Repositories:
     """Those of one tree."""
 
-    def __init__(self, top: Path) -> None:
-        self.top = top
+    def __init__(self, top: Path, reader: Reader = ROOT) -> None:
+        self.top, self._reader = top, reader
         self._known: dict[str, GitDirectory | None] = {}
 
     def at(self, directory: str) -> GitDirectory | None:
         """The one whose top this is. A submodule's .git is a file that names its directory."""
         if directory not in self._known:
             place = posixpath.normpath(posixpath.join(directory, self.link_in(directory) or ".git"))
-            found = GitDirectory(self.top, place)
+            found = GitDirectory(self.top, place, self._reader)
             is_inside = not place.startswith("/") and ".." not in place.split("/") and "\0" not in place
             self._known[directory] = found if is_inside and found.read("HEAD") else None
         return self._known[directory]
 
     def link_in(self, directory: str) -> str:
-        text = os.fsdecode(read(self.top, f"{directory}/.git")).strip()
+        text = os.fsdecode(read(self.top, f"{directory}/.git", self._reader)).strip()
         return text.removeprefix("gitdir: ") if text.startswith("gitdir: ") else ""
 
 

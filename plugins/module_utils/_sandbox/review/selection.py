@@ -111,7 +111,7 @@ def _excluded(change: Change, exclude: Sequence[str], made: Selection, checkout:
         return None
     if change.change == "added":
         return "workspace.exclude names it. --all takes it."
-    yours = checkout.source and git_state.read(checkout.source, change.path)
+    yours = checkout.source and git_state.read(checkout.source, change.path, checkout.reader)
     if yours and yours != git_state.read(made.before.top_for(change.path), change.path):
         return "yours differs from the one that the agent began with. --all takes it."
     return None
