@@ -1,16 +1,19 @@
 """What the host keeps about each task. A task has the name of its copy, and its record outlasts that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Optional
+from typing import Any, Literal, Optional
 
 from ..._base import files, records, roots, state
 from ..._base.errors import KeylessError
+from . import marks
 
-DIRECTORY = roots.STATE / "tasks"
+DIRECTORY = marks.RECORDS
 Outcome = Literal["done", "failed", "check failed", "out of budget", "timed out", "cancelled", "interrupted"]
 _FILE = "task.json"
+_MOST_WARNINGS = 30
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,16 @@ class Task:
     started: Optional[float] = None
     ended: Optional[float] = None
     outcome: Optional[Outcome] = None
-    #: Why, where the outcome does not say it all.
+    #: Why, where the outcome does not say it all. For a queued task, what it waits for.
     detail: str = ""
     agent_status: Optional[int] = None
     check_status: Optional[int] = None
     bill: Bill = Bill()
     result: Optional[Result] = None
+    #: What went wrong around it and changed no outcome, such as a `notify` command that failed.
+    warnings: tuple[str, ...] = ()
+    #: Whether `notify` has had its turn at the outcome.
+    is_announced: bool = False
 
     @property
     def state(self) -> str:
@@ -90,8 +97,12 @@ def directory(name: str) -> Path:
     return DIRECTORY / name
 
 
+def is_name(text: str) -> bool:
+    return 0 < len(text) < 100 and "/" not in text and not text.startswith(".")
+
+
 def load(name: str) -> Optional[Task]:
-    return None if "/" in name else FORMAT.load(directory(name) / _FILE)
+    return FORMAT.load(directory(name) / _FILE) if is_name(name) else None
 
 
 def find(name: str) -> Task:
@@ -103,10 +114,37 @@ def find(name: str) -> Task:
 
 def every() -> list[Task]:
     """Oldest first."""
-    found = filter(None, map(FORMAT.load, DIRECTORY.glob(f"[!.]*/{_FILE}")))
-    return sorted(found, key=lambda each: (each.queued, len(each.name), each.name))
+    return sorted(filter(None, map(FORMAT.load, DIRECTORY.glob(f"[!.]*/{_FILE}"))), key=turn)
+
+
+def turn(task: Task) -> tuple[float, int, str]:
+    return task.queued, len(task.name), task.name
+
+
+def make_directory(name: str) -> None:
+    files.write_all(files.outdated(files.directory(path, 0o700) for path in (DIRECTORY, directory(name))))
 
 
 def save(task: Task) -> None:
-    files.write_all(files.outdated(files.directory(path, 0o700) for path in (DIRECTORY, directory(task.name))))
+    make_directory(task.name)
     files.write(FORMAT.entry(directory(task.name) / _FILE, task))
+
+
+def locked() -> AbstractContextManager[None]:
+    return files.locked(roots.RUN / "task-records.lock")
+
+
+def update(name: str, /, **changes: Any) -> Task:
+    """It keeps what another process has changed, and never brings back a record that was deleted."""
+    with locked():
+        before = find(name)
+        if (now := replace(before, **changes)) != before:
+            save(now)
+    return now
+
+
+def add_warning(name: str, text: str) -> None:
+    with locked():
+        task = load(name)
+        if task and text not in task.warnings and len(task.warnings) < _MOST_WARNINGS:
+            save(replace(task, warnings=(*task.warnings, text)))

@@ -29,6 +29,8 @@ class Service:
     after: Sequence[str] = ()
     #: Whether systemd hides the homes and /tmp from it, and keeps it from new privileges.
     is_hardened: bool = True
+    #: Whether it goes on when the kernel kills one of its children for memory. systemd would stop them all.
+    outlasts_its_children: bool = False
 
     @property
     def script(self) -> Path:

@@ -14,6 +14,7 @@ _HARDENING = "NoNewPrivileges=yes\nPrivateTmp=yes\nProtectHome=yes\nProtectSyste
 class Systemd(Manager):
     def definition(self, service: Service) -> Entry:
         after = "".join(f" {name}.service" for name in service.after)
+        on_a_shortage = "OOMPolicy=continue\n" * service.outlasts_its_children
         text = f"""{HEADER}[Unit]
 Description={service.description.replace("%", "%%")}
 Wants=network-online.target
@@ -27,7 +28,7 @@ KillSignal=SIG{service.stop_signal}
 KillMode=mixed
 Restart=always
 RestartSec=2
-{_HARDENING if service.is_hardened else "TasksMax=infinity"}
+{on_a_shortage}{_HARDENING if service.is_hardened else "TasksMax=infinity"}
 
 [Install]
 WantedBy=multi-user.target
