@@ -11,13 +11,14 @@ from .checkout import Checkout, whole
 from .git_state import Repositories
 
 
-def covered(tree: Repositories, checkout: Checkout, paths: Sequence[str]) -> set[str]:
+def covered(tree: Repositories, checkout: Checkout, paths: Sequence[str], more_rules: bytes = b"") -> set[str]:
     """Those that a .gitignore covers. A directory ends in a slash."""
     if not paths:
         return set()
     with scratch_git.repository() as scratch:
         # A repository that tracks nothing here, such as one of dotfiles in the home, may well ignore all of it.
         checkout.copy_rules(".gitignore", whole(tree.top), paths, scratch, outer=bool(checkout.tracked_from_above))
+        scratch.put(".git/info/exclude", [more_rules])
         start = os.fsencode(f"./{checkout.prefix}")
         question = [start + os.fsencode(path) + b"\0" for path in paths]
         answer = scratch.run(["check-ignore", "--stdin", "-z", "--no-index"], question)

@@ -22,7 +22,7 @@ from .compare import chunks, type_of
 from .git_state import SUBMODULE, GitDirectory, Repositories
 from .own_history import Files, History
 
-_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize ([0-9]+)\n")
+LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize ([0-9]+)\n")
 
 
 @dataclass
@@ -169,7 +169,7 @@ def _digest(top: Path, path: str, size: int) -> str:
 
 
 def _pointer(top: Path, path: str) -> tuple[str, int] | None:
-    found = _POINTER.fullmatch(trees.read_file(top, path, 1024) or b"")
+    found = LFS_POINTER.fullmatch(trees.read_file(top, path, 1024) or b"")
     return (found[1].decode(), int(found[2])) if found else None
 
 

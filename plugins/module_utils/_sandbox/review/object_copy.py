@@ -24,13 +24,31 @@ def of(directories: Sequence[GitDirectory]) -> Iterator[Repository]:
     """An object need not be what its name says: git checks that only when it takes in a pack."""
     with scratch_git.repository(directories[0].is_sha256) as scratch:
         for git in directories:
-            for name in filter(OBJECT_FILE.fullmatch, (f"objects/{each}" for each in git.listing("objects", 1))):
+            for name in object_files(git):
                 if not (scratch.top / ".git" / name).exists():
                     _copy(git, name, scratch)
         ends = (commit for git in directories for commit in re.findall(OBJECT_NAME, git.text("shallow")))
         if lines := [f"{commit}\n".encode() for commit in ends]:
             scratch.put(".git/shallow", lines)
         yield scratch
+
+
+@contextlib.contextmanager
+def on_top_of(known: Repository, is_sha256: bool, git: GitDirectory | None = None) -> Iterator[Repository]:
+    """It borrows the objects of `known`, and has those of `git` besides. Nothing that it takes in reaches `known`."""
+    with scratch_git.repository(is_sha256) as scratch:
+        scratch.put(".git/objects/info/alternates", [os.fsencode(f"{known.top}/.git/objects\n")])
+        if (ends := known.top / ".git/shallow").exists():
+            scratch.put(".git/shallow", [ends.read_bytes()])
+        if git:
+            for name in object_files(git):
+                if not (known.top / ".git" / name).exists():
+                    _copy(git, name, scratch)
+        yield scratch
+
+
+def object_files(git: GitDirectory) -> list[str]:
+    return list(filter(OBJECT_FILE.fullmatch, (f"objects/{each}" for each in git.listing("objects", 1))))
 
 
 def _copy(git: GitDirectory, name: str, scratch: Repository) -> None:

@@ -22,9 +22,13 @@ _SHORTEST_SECRET = 8
 _HEADER = re.compile(rb"diff --git a/(.+) b/\1\n")
 
 
+def searchable(secrets: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: value.strip().encode() for name, value in secrets.items() if len(value.strip()) >= _SHORTEST_SECRET}
+
+
 def write(selection: Selection, secrets: Mapping[str, str], output: IO[bytes]) -> int:
     """Returns the number of files in which git sees a change. After an error, `output` is of no use."""
-    values = {name: value.strip().encode() for name, value in secrets.items() if len(value.strip()) >= _SHORTEST_SECRET}
+    values = searchable(secrets)
     # git does not see that a renamed link is gone, and refuses a directory in its place.
     apart = selection.forms.never_renamed | {each.path for each in selection.changes if each.type == "link"}
     count = 0

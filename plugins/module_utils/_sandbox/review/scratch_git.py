@@ -48,9 +48,13 @@ class Repository:
                 umask=0o022,
                 **account,
             )
-            with contextlib.suppress(BrokenPipeError), process:
+            with contextlib.suppress(BrokenPipeError), process, contextlib.ExitStack() as ending:
+                # It has its own session, so no signal for this process reaches it.
+                ending.callback(process.kill)
                 if not isinstance(stdin, int):
-                    process.stdin.writelines(stdin)
+                    with contextlib.suppress(BrokenPipeError), process.stdin:
+                        process.stdin.writelines(stdin)
+                process.wait()
             if process.wait() not in (0, 1):
                 errors.seek(0)
                 raise KeylessError(f"git {words[0]} failed: {printable(os.fsdecode(errors.read(500)).strip())}")
