@@ -83,10 +83,9 @@ def set_up_gate(options: dict[str, Any], run: Run) -> dict[str, Any]:
 def set_up_sandboxes(options: dict[str, Any], run: Run) -> dict[str, Any]:
     from ..module_utils._backends.for_workstation import for_workstation
     from ..module_utils._model.host import received
-    from ..module_utils._sandbox.lifecycle import Lifecycle
+    from ..module_utils._sandbox.playbook_run import bring_to
 
-    lifecycle = Lifecycle(for_workstation(), received(options), run)
-    lifecycle.bring_to(options["state"], options["discard"], options["sources"])
+    bring_to(for_workstation(), received(options), run, options["state"], options["discard"], options["sources"])
     return {}
 
 

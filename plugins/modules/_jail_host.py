@@ -96,14 +96,14 @@ def set_up_firewall(options: dict[str, Any], run: Run) -> dict[str, Any]:
 
 def set_up_jails(options: dict[str, Any], run: Run) -> dict[str, Any]:
     from ..module_utils._backends.jail.backend import Jails
-    from ..module_utils._sandbox.lifecycle import Lifecycle
+    from ..module_utils._sandbox.playbook_run import bring_to
 
     host = received(options)
     if options["state"] != "absent":
         host.jail_settings()
     if system.NAME != "freebsd":
         raise KeylessError("The role agent_jail is for FreeBSD. On Linux and macOS, use workstation_sandbox.")
-    Lifecycle(Jails(), host, run).bring_to(options["state"], options["discard"], options["sources"])
+    bring_to(Jails(), host, run, options["state"], options["discard"], options["sources"])
     return {}
 
 

@@ -17,6 +17,7 @@ options:
     description:
       - The sandboxes. A name that this host does not have is passed over, since another host may have it.
       - If left out, all that can be reset, apart from those that C(keyless stop) has kept for inspection.
+      - A copy is reset only if it is named, since it holds the work of a task or of a user's directory.
     type: list
     elements: str
   snapshot:
@@ -50,7 +51,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backends.choice import for_this_host
 from ..module_utils._base.module import execute
-from ..module_utils._gate import brake
+from ..module_utils._gate import brake, register
 from ..module_utils._sandbox import going_back, resets
 from ..module_utils._sandbox.backend import Backend
 from ..module_utils._sandbox.review import history
@@ -61,7 +62,7 @@ def chosen(backend: Backend, names: list[str] | None, refresh: bool) -> list[str
     if names is not None:
         return [each.name for each in every if each.name in map(str.strip, names)]
     able = (each.name for each in every if each.sandbox.has_clone or (backend.lives_on and not refresh))
-    return [name for name in able if not brake.is_on(name) and history.labels(backend, name)]
+    return [name for name in able if not (brake.is_on(name) or register.has(name)) and history.labels(backend, name)]
 
 
 def summary(name: str, lost: history.Losses) -> str:
@@ -85,6 +86,8 @@ def reset(module: AnsibleModule) -> dict[str, Any]:
     for name in () if module.check_mode else due:
         going_back.reset(backend, name, losses[name].snapshot, refresh, module.warn)
     lines = [summary(name, lost) for name, lost in losses.items()]
+    if module.params["names"] is None and (copies := register.names()):
+        lines.append(f"These copies are reset only if they are named: {', '.join(copies)}.")
     return {
         "changed": bool(due or interrupted),
         "losses": lines,

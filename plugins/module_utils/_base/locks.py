@@ -42,6 +42,25 @@ def holds_sandbox_lock(name: str) -> bool:
     return roots.RUN / "locks" / name in _held
 
 
+def copy_lock(name: str) -> AbstractContextManager[None]:
+    """Whoever makes or deletes a copy takes it before any other lock."""
+    return _once(roots.RUN / "copying" / name)
+
+
+def holds_copy_lock(name: str) -> bool:
+    return roots.RUN / "copying" / name in _held
+
+
+def is_copy_locked(name: str) -> bool:
+    return files.is_locked(roots.RUN / "copying" / name)
+
+
+def forget_locks(name: str) -> None:
+    """Only of a deleted copy, whose name is not used again."""
+    for kind in ("copying", "locks", "setting-up"):
+        (roots.RUN / kind / name).unlink(missing_ok=True)
+
+
 def setup_lock(name: str) -> AbstractContextManager[None]:
     """While it is held, only this process and its children start anything in the sandbox."""
     return _once(roots.RUN / "setting-up" / name)

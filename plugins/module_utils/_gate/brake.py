@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._base import files, roots, state
 from .._base.errors import KeylessError
+from . import register
 
 DIRECTORY = roots.STATE / "stopped"
 # For when the disk is full, which an agent can bring about.
@@ -18,11 +19,17 @@ def _marks(name: str) -> list[Path]:
 
 
 def names() -> list[str]:
-    return sorted({path.stem for directory in (DIRECTORY, _UNTIL_REBOOT) for path in directory.glob("[!.]*.json")})
+    marked = {path.stem for directory in (DIRECTORY, _UNTIL_REBOOT) for path in directory.glob("[!.]*.json")}
+    return sorted({*marked, *(copy for name in marked for copy in register.copies_of(name))})
+
+
+def holder(name: str) -> str | None:
+    """Whose mark keeps it stopped. A template's holds for its copies, even for one that is only being made."""
+    return next((each for each in (register.template_of(name), name) if any(map(Path.exists, _marks(each)))), None)
 
 
 def is_on(name: str) -> bool:
-    return any(map(Path.exists, _marks(name)))
+    return holder(name) is not None
 
 
 def put_on(name: str, when: str) -> None:
@@ -42,11 +49,15 @@ def release(name: str) -> None:
 
 
 def notice(name: str) -> str:
+    if (template := holder(name)) not in (name, None):
+        return f"{name} was stopped with its template, by `keyless stop`. `keyless start {template}` undoes that."
     return f"{name} was stopped with `keyless stop`. `keyless start {name}` lets it run again."
 
 
 def require_off(name: str, declared_state: str = "present") -> None:
     if declared_state != "present":
-        raise KeylessError(f"{name} is stopped. Set its state to present, and run site.yml.")
+        raise KeylessError(
+            register.stopped_notice(name) or f"{name} is stopped. Set its state to present, and run site.yml."
+        )
     if is_on(name):
         raise KeylessError(notice(name))

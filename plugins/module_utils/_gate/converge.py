@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._base import files, listeners, roots
 from .._base.changes import Run
@@ -142,7 +142,12 @@ def _stored_keys(wanted: Wanted) -> dict[str, str | None]:
 
 def drift(wanted: Wanted) -> list[str]:
     """How the running gate differs from what was last applied."""
-    planned = plan(wanted, store.load_roster(), _stored_keys(wanted), store.new_secret, brake.names())
+    roster = store.load_roster()
+    # A copy that is being made or deleted may be at the gate or not.
+    there = (each for each in wanted.copies if each.stage == "made" or each.name in roster.callers)
+    copies = tuple(replace(each, stage="making") if each.stage == "removing" else each for each in there)
+    wanted = replace(wanted, copies=copies)
+    planned = plan(wanted, roster, _stored_keys(wanted), store.new_secret, brake.names())
     if not files.is_current(planned.config):
         return [f"{squid.CONFIG_FILE} is not what the declaration gives"]
     if edits.was_edited():

@@ -116,3 +116,7 @@ def note_probe_run(name: str, run: ProbeRun) -> None:
     runs = [*(each for each in probe_runs(name) if each.start != run.start), run][-_PROBE_RUNS_KEPT:]
     text = FORMAT.text(runs, indent=None).rstrip()
     files.write(files.Entry(_probe_file(name), text, 0o600))
+
+
+def forget_probe_runs(name: str) -> None:
+    _probe_file(name).unlink(missing_ok=True)

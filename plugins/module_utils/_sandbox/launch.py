@@ -12,7 +12,7 @@ from .._base import files, records
 from .._base.errors import KeylessError
 from .._base.records import Json
 from .._base.state import Format
-from .._gate import brake
+from .._gate import brake, register
 from .._model.sandbox import SSH_KEY_SECRET, Confinement
 
 FILE = "launch.json"
@@ -90,6 +90,8 @@ class Settings(Generic[L_co]):
         launch = self.load(name) if name in known else None
         if launch is None:
             listing = f"There are: {', '.join(known)}." if known else "Declare one and run site.yml."
+            if notice := register.kept_notice(name):
+                raise KeylessError(notice)
             if self._has_files(name):
                 listing = (
                     "Its files are kept. To review them, list it as it was, with state: stopped, and run site.yml."
@@ -99,6 +101,9 @@ class Settings(Generic[L_co]):
 
     def ready(self, name: str) -> L_co:
         launch = self.find(name)
+        # What an agent did in a half-made copy would be deleted with it.
+        if obstacle := register.obstacle(name):
+            raise KeylessError(obstacle)
         brake.require_off(name, launch.sandbox.state)
         return launch
 

@@ -43,7 +43,8 @@ class Lifecycle:
 
     def _take_in(self, copies: tuple[Copy, ...]) -> None:
         """From here on, a copy is a declared sandbox like any other."""
-        self._known_copies, self._host = copies, templates.expanded(self._inventory, copies)
+        self._known_copies, self._damaged = copies, register.damaged()
+        self._host = templates.expanded(self._inventory, copies, self._damaged)
         self._site = self._backend.provisioner(self._host, self._run)
         self._declared = {sandbox.name: sandbox for sandbox in self._host.sandboxes}
 
@@ -51,14 +52,6 @@ class Lifecycle:
         """With the copies that were made or deleted while this run did not hold the lock."""
         if (copies := self._copies()) != self._known_copies:
             self._take_in(copies)
-
-    def bring_to(self, state: str, discard: bool, library: Mapping[str, str]) -> None:
-        if state == "absent":
-            self.remove(discard)
-        elif state == "closed":
-            self.close()
-        else:
-            self.converge(library)
 
     def close(self) -> None:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""
@@ -70,6 +63,9 @@ class Lifecycle:
     def converge(self, library: Mapping[str, str]) -> None:
         self._site.install_software()
         with self._locked():
+            templates.note_changes(self._inventory, self._run)
+            for warning in (*self._damaged.values(), *templates.warnings(self._inventory, self._known_copies)):
+                self._run.warn(warning)
             self._finish_resets()
             found = sources.survey(self._host.kept)
             # In a real run `close` has done the tightening.
@@ -86,6 +82,7 @@ class Lifecycle:
         with files.locked(ONE_RUN_AT_A_TIME, unless=self._run.check_mode):
             self._catch_up()
             failures = readying.finish(self._backend, self._host, self._run, self._from_inside, self.problems)
+            failures += templates.collisions(self._inventory, register.names())
         if self.problems or failures:
             raise KeylessError("\n".join([*failures, *(report if self.problems else ())]))
 
@@ -107,12 +104,17 @@ class Lifecycle:
             presence = self._presence()
             if stuck := self._retire_all([name for name in presence if presence[name].is_active]):
                 raise KeylessError("\n".join(stuck))
-            steps = [Step(name, Action.DELETE) for name in presence if presence[name].exists and discard]
+            half_made = [each for each in self._known_copies if each.stage != "made"]
+            no_work = {each.name for each in half_made if each.has_begun}
+            doomed = (name for name in presence if discard or name in no_work)
+            steps = [Step(name, Action.DELETE) for name in doomed if presence[name].exists]
             for step in steps:
                 if self._run.does(str(step)):
                     self._delete(step.name)
             self._site.uninstall(Plan(steps), discard)
             installation.uninstall(self._run)
+            self._run.remove(templates.FILE)
+            register.uninstall(self._run, register.names() if discard else [each.name for each in half_made])
             self._run.remove(roots.TOOLS, self._backend.settings.root, marks.KEPT_UP, marks.RUN, marks.LOGS)
             preparation.uninstall(self._run, discard)
             if discard:

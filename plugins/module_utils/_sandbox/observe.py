@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._base import files
 from .._base.errors import KeylessError
-from .._gate import brake
+from .._gate import brake, register
 from .._model.sandbox import Sandbox
 from . import first_start, own_wiring, preparation, sources
 from .backend import Backend, Provisioner
@@ -58,7 +58,9 @@ def _kept(
     changed = unsaved(backend, site, name) if may_renew else []
     if not has_workspace and "workspace" not in changed and clone_is_unsaved(backend, site, name):
         changed.append("workspace")
-    is_set_up = not preparation.setup_is_due(sandbox)
+    is_copy = register.has(name)
+    # The setup may never suit the directory of a copy, so it is not tried again in every run.
+    is_set_up = not preparation.setup_is_due(sandbox) or (is_copy and preparation.setup_is_unfinished(sandbox))
     return Observed(
         presence,
         dataclasses.replace(fit, warnings=warnings),
@@ -72,6 +74,7 @@ def _kept(
         is_set_up=is_set_up,
         in_the_way_of_setup=() if is_set_up or not fit.is_created else in_the_way_of_setup(backend, site, sandbox),
         is_seeded=work.is_seeded_with(fit.seeds) and own.are_current(brought),
+        is_copy=is_copy,
     )
 
 

@@ -104,6 +104,7 @@ class Observed:
     in_the_way_of_setup: Sequence[str] = ()
     #: Where its files are, for messages.
     place: str = ""
+    is_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -181,9 +182,10 @@ def _warnings(sandbox: Sandbox, seen: Observed, fit: Fit) -> Iterator[str]:
     if fit.has_old_image and seen.source_problems:
         yield f"{keeps} its clone cannot be made again: {seen.source_problems[0]}"
     elif fit.has_old_image and seen.unsaved:
+        how = "make another copy" if seen.is_copy else "run once with state: absent and discard: true"
         yield (
             f"{keeps} there are changes in its {' and '.join(seen.unsaved)}. "
-            "To take the new one, save your work and run once with state: absent and discard: true."
+            f"To take the new one, save your work and {how}."
         )
     if not _takes_new_image(seen, fit):
         if seen.in_the_way_of_setup:

@@ -35,14 +35,16 @@ _OTHER_GRANTS = ("access_group_ids", "config", "object_permission_id", "permissi
 
 def rows(name: str) -> list[Row]:
     try:
-        upstream, key, declared = wanted.load().upstream, gate_store.load_key(name), declared_keys.load()
-        if not (upstream and key and name in declared.settings):
+        gate, declared = wanted.load(), declared_keys.load()
+        upstream, holder = gate.upstream, gate.key_holder(name)
+        key = gate_store.load_key(holder)
+        if not (upstream and key and holder in declared.settings):
             raise KeylessError("This host has no record of it. Run site.yml, or the role gate.")
 
         def ask(path: str, body: Mapping[str, Any] | None) -> http.Reply:
             return spend.ask(upstream, key, path, body)
 
-        settings = declared.settings[name]
+        settings = declared.settings[holder]
         granted = settings["metadata"]["keyless_allow"]
         # With every feature granted, the guard has nothing to refuse.
         guard = [probe_guard(ask, granted, declared.proxy_is_ours)] if set(_USES) - set(granted) else []

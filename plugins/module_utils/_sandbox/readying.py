@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from .._base.changes import Run
 from .._base.errors import KeylessError
 from .._base.locks import sandbox_lock
+from .._gate import register
 from .._model.host import Host
 from .._model.sandbox import Sandbox
 from . import first_start, observe, preparation
@@ -39,6 +40,9 @@ def finish(backend: Backend, host: Host, run: Run, steps: Sequence[Step], stoppe
     for name in (name for name in running if name not in to_come):
         if notice := preparation.unfinished_notice(running[name]):
             failures.setdefault(name, notice)
+    # What is in a copy is its user's doing, and no change to the inventory would mend it.
+    for name in [name for name in failures if register.has(name)]:
+        run.warn(failures.pop(name))
     return [*failures.values(), *control.converge(run, backend, host.sandboxes, stopped)]
 
 

@@ -1,6 +1,6 @@
 """The declaration as the host keeps it for making copies, and the sandboxes that copies stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._base import records, roots, state
@@ -32,6 +32,8 @@ class Stored:
     def template(self, name: str) -> Sandbox:
         """One that may be copied now."""
         found = next((each for each in self.templates if each.name == name), None)
+        if register.has(name):
+            raise KeylessError(f"{name} is itself a copy. Name its template, {register.template_of(name)}.")
         if found is None:
             raise KeylessError(no_copies(name))
         if name in self.changing:
@@ -58,7 +60,7 @@ def load() -> Stored:
 
 def keep(host: Host, run: Run) -> None:
     """Removing a copy needs it too, so it stays for as long as there is one."""
-    if any(each.copies for each in host.kept) or register.every():
+    if any(each.copies for each in host.kept) or register.names():
         bare = (each if each.copies else replace(each, secrets={}, brought={}) for each in host.sandboxes)
         run.write([FORMAT.entry(FILE, Stored(replace(host, sandboxes=tuple(bare))))], "note what copies are made from")
     else:
@@ -79,15 +81,40 @@ def note_changes(host: Host, run: Run) -> None:
         run.write([FORMAT.entry(FILE, replace(stored, changing=changing))], "note what copies are made from")
 
 
-def expanded(host: Host, copies: Sequence[Copy]) -> Host:
+def expanded(host: Host, copies: Sequence[Copy], damaged: Collection[str] = ()) -> Host:
     """With a sandbox for each whole copy. One whose template is gone is left out, and so is stopped and kept."""
-    taken = {each.name for each in copies}
+    taken = {*damaged, *(each.name for each in copies)}
     declared = {each.name: each for each in host.sandboxes if each.name not in taken}
     made = (each for each in copies if each.stage == "made" and each.template in declared)
     derived = [
         _derived(one, declared[one.template], copies) for one in made if declared[one.template].state != "absent"
     ]
     return replace(host, sandboxes=(*declared.values(), *derived))
+
+
+def collisions(host: Host, copies: Collection[str]) -> list[str]:
+    return [
+        f"sandbox {name!r}, name: a copy of {name.rpartition('-')[0]} on this host has that name, and was left as it "
+        f"is. Choose another name, or delete the copy with `keyless rm {name}`."
+        for name in sorted(host.names.intersection(copies))
+    ]
+
+
+def warnings(host: Host, copies: Sequence[Copy]) -> Iterator[str]:
+    """About the copies that a run stops although nobody has declared that."""
+    kept = {each.name: each for each in host.kept}
+    for name in dict.fromkeys(each.template for each in copies):
+        own, template = [each for each in copies if each.template == name and each.stage == "made"], kept.get(name)
+        if template is None:
+            cause, stopped = "is no longer declared", own
+        else:
+            cause = f"has copies: {template.copies}"
+            stopped = own[template.copies :] if template.state == "present" else []
+        if stopped:
+            yield (
+                f"sandbox {name!r} {cause}, so these copies of it are stopped, with their files kept: "
+                f"{', '.join(each.name for each in stopped)}. `keyless rm` deletes one."
+            )
 
 
 def _derived(copy: Copy, template: Sandbox, copies: Sequence[Copy]) -> Sandbox:
@@ -99,7 +126,8 @@ def _derived(copy: Copy, template: Sandbox, copies: Sequence[Copy]) -> Sandbox:
         discard=False,
         copies=0,
         workspace=replace(template.workspace, src=copy.source, mode="clone"),
-        setup=template.setup if copy.setup is None else copy.setup,
+        setup=() if copy.is_bare else template.setup if copy.setup is None else copy.setup,
+        services={} if copy.is_bare else template.services,
         # Only one sandbox can have a port of the host, or an address on its network.
         ports=(),
         network=None if is_bridged else template.network,

@@ -9,6 +9,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base import files
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import brake
+from ansible_collections.keyless.sandbox.plugins.module_utils._model.host import GateSettings, Host
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.sandbox import Sandbox
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import lifecycle, observe, sources
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.plan import Fit, Presence
@@ -34,7 +35,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(lifecycle, "ONE_RUN_AT_A_TIME", tmp_path / "run/playbook.lock")
     monkeypatch.setattr(Work, "save", lambda *_: None)
 
-    host = SimpleNamespace(sandboxes=[Sandbox(name) for name in NAMES], kept=[])
+    host = Host("host", "jail", tuple(map(Sandbox, NAMES)), GateSettings("", 21000, (), (), 10, 5))
     cycle = lifecycle.Lifecycle(backend, host, Run(False, site.warn))
 
     def run():

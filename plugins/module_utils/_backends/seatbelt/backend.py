@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..._base import roots
 from ..._base.errors import KeylessError
+from ..._gate import register
 from ..._sandbox.backend import Grant, Provisioner, declared_grants
 from ..._systems.seatbelt import baseline
 from ..workstation import store
@@ -27,7 +28,8 @@ class Seatbelt(Workstation):
 
     def require_forwardable(self, name: str, port: int) -> None:
         if port not in self.settings.ready(name).ports:
-            raise KeylessError(f"On a Mac, {name} can listen only on its `ports`. Add {port}, and run site.yml.")
+            remedy = "A copy has none." if register.has(name) else f"Add {port}, and run site.yml."
+            raise KeylessError(f"On a Mac, {name} can listen only on its `ports`. {remedy}")
 
     def networks(self, name: str) -> Iterator[None]:
         """It has the Mac's own."""

@@ -14,12 +14,9 @@ from ..._gate import brake
 from ..._sandbox import going_back, resets
 from ..._sandbox.backend import Backend
 from ..._sandbox.review import history
-from .. import alive
-from ..changes import change_lines
+from .. import alive, consent
 from ..output import remark, say, say_json
 from ..verb import JSON, NAME, SINCE, Verb, flag
-
-_LOSSES_SHOWN = 20
 
 
 def reset(options: argparse.Namespace) -> int:
@@ -70,7 +67,7 @@ def _propose(
         bring_to_rest()
     shown = history.losses(backend, name, options.snapshot, options.refresh)
     _announce(options, shown)
-    if options.yes or not _agrees():
+    if options.yes or not consent.agrees("Reset?"):
         return shown, options.yes
     # The agent went on working while the question stood.
     bring_to_rest()
@@ -80,7 +77,7 @@ def _propose(
     at_rest.close()
     remark("There is more to lose than there was.")
     _announce(options, lost)
-    return lost, _agrees()
+    return lost, consent.agrees("Reset?")
 
 
 def _goal(options: argparse.Namespace, lost: history.Losses) -> str:
@@ -88,9 +85,7 @@ def _goal(options: argparse.Namespace, lost: history.Losses) -> str:
 
 
 def _announce(options: argparse.Namespace, lost: history.Losses) -> None:
-    name, goal, lines = options.name, _goal(options, lost), change_lines(lost.changes)
-    if len(lines) > _LOSSES_SHOWN:
-        lines[_LOSSES_SHOWN:] = [f"and more: `keyless diff {name} {lost.snapshot} --all` lists all {len(lost.changes)}"]
+    name, goal, lines = options.name, _goal(options, lost), consent.loss_lines(options.name, lost)
     if lost.newer_snapshots:
         lines.append(f"the newer snapshots: {', '.join(lost.newer_snapshots)}")
     heading = f"Resetting {name} to {goal} ends its processes" + (", and loses:" if lines else ". No change was found.")
@@ -99,15 +94,6 @@ def _announce(options: argparse.Namespace, lost: history.Losses) -> None:
         say(account)
     elif not options.yes:
         sys.stderr.write(account + "\n")
-
-
-def _agrees() -> bool:
-    if not sys.stdin or not sys.stdin.isatty():
-        return False
-    sys.stdout.flush()
-    sys.stderr.write("Reset? [y/N] ")
-    sys.stderr.flush()
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 VERB = Verb(

@@ -1,5 +1,7 @@
 """`keyless status`."""
 
+from __future__ import annotations
+
 import argparse
 import time
 from collections.abc import Callable, Mapping
@@ -8,7 +10,7 @@ from typing import Any
 from ..._backends.choice import for_this_host
 from ..._base import disks, display
 from ..._base.errors import KeylessError
-from ..._gate import brake, queries, spend, store, wanted
+from ..._gate import brake, queries, register, spend, store, wanted
 from ..._gate.wanted import Wanted
 from ..._model.sandbox import Confinement
 from ..._sandbox import preparation, resets
@@ -27,10 +29,19 @@ def status(options: argparse.Namespace) -> int:
     names = [options.name] if options.name else [each.name for each in backend.settings.every()]
     for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
-    kept = [name for name in backend.with_files() if options.name in (None, name) and not backend.settings.load(name)]
-    rows = {name: _row(backend, gate, name) for name in names if name not in kept}
+    asked_for = (name for name in backend.with_files() if options.name in (None, name))
+    kept = [name for name in asked_for if not _is_set_up(backend, gate, name)]
+    rows = {}
+    for name in (name for name in names if name not in kept):
+        try:
+            rows[name] = _row(backend, gate, name)
+        except KeylessError:
+            # A task may delete a copy at any time, to make room.
+            if options.name or gate.key_holder(name) == name or _is_set_up(backend, gate, name):
+                raise
     problems = _add_spend(rows, gate)
     rows.update({name: _kept_row(name, backend.usage(name)) for name in kept})
+    rows = {name: {"shared_spend": None, **row, **_as_a_copy(name, gate)} for name, row in rows.items()}
     if options.json:
         say_json(rows)
     else:
@@ -40,11 +51,24 @@ def status(options: argparse.Namespace) -> int:
     return 3 if problems else 0
 
 
+def _is_set_up(backend: Backend, gate: Wanted, name: str) -> bool:
+    if register.has(name) and (register.obstacle(name) or name not in gate.callers):
+        return False
+    return backend.settings.load(name) is not None
+
+
+def _as_a_copy(name: str, gate: Wanted) -> dict[str, str | None]:
+    return {
+        "template": register.template_of(name) if register.has(name) else None,
+        "directory": next((each.directory for each in gate.copies if each.name == name), None),
+    }
+
+
 def _state(name: str, declared: str, usage: Usage, lives_on: bool) -> tuple[str, str]:
     if brake.is_on(name):
         return "stopped", brake.notice(name)
     if declared != "present":
-        return "stopped", f"{name} has state: stopped in the inventory."
+        return "stopped", register.stopped_notice(name) or f"{name} has state: stopped in the inventory."
     if resets.unfinished(name):
         return "down", resets.notice(name)
     if usage.running or not lives_on:
@@ -90,7 +114,8 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
     """With every key of the other rows, for scripts that read them all."""
     return {
         "state": "kept",
-        "note": f"{name} is not set up, and its files are kept. To review them, list it as it was, "
+        "note": register.kept_notice(name)
+        or f"{name} is not set up, and its files are kept. To review them, list it as it was, "
         "with state: stopped. To delete them, list it with state: absent and discard: true.",
         "up": False,
         "address": None,
@@ -104,13 +129,19 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
 
 
 def _add_spend(rows: Mapping[str, dict[str, Any]], gate: Wanted) -> list[str]:
-    problems = []
+    """A template's figure takes in its copies, so theirs are under another key."""
+    figures: dict[str, dict[str, Any]] = {}
     for name, row in rows.items():
-        key = store.load_key(gate.key_holder(name))
+        shared = figures.setdefault(gate.key_holder(name), row["spend"])
+        is_copy = gate.key_holder(name) != name
+        row.update({"spend": dict.fromkeys(shared), "shared_spend": shared} if is_copy else {"spend": shared})
+    problems = []
+    for name, figure in figures.items():
+        key = store.load_key(name)
         # The proxy answers nothing to the key of a sandbox whose state is stopped.
         if gate.upstream and key and gate.sandbox(name).state == "present":
             try:
-                row["spend"]["used"] = spend.dollars(gate.upstream, key)
+                figure["used"] = spend.dollars(gate.upstream, key)
             except spend.Unreachable as error:
                 return [f"Spend is unknown. {error}"]
             except KeylessError as error:
@@ -126,16 +157,18 @@ def _of(figure: Mapping[str, Any], show: Callable[[float], str]) -> str:
 
 
 def _as_text(rows: Mapping[str, Mapping[str, Any]]) -> str:
-    lines = [("NAME", "STATE", "ADDRESS", "DISK", "MEMORY", "SPEND", "REFUSED IN 24H")]
+    lines = [("NAME", "STATE", "ADDRESS", "DISK", "MEMORY", "SPEND", "REFUSED IN 24H", "COPY OF")]
     for name, row in rows.items():
         last = "".join(f", last {display.printable(each['target'][:60])}" for each in row["last_refusals"][-1:])
         figures = (
             _of(row["disk"], display.size),
             _of(row["memory"], display.size),
-            _of(row["spend"], "${:.2f}".format),
+            "shared: " * bool(row["shared_spend"]) + _of(row["shared_spend"] or row["spend"], "${:.2f}".format),
         )
-        lines.append((name, row["state"], row["address"] or "-", *figures, f"{row['refusals']}{last}"))
-    return "\n".join([display.table(lines), *(row["note"] for row in rows.values() if row["note"])])
+        origin = ", for ".join(map(display.printable, filter(None, (row["template"], row["directory"]))))
+        lines.append((name, row["state"], row["address"] or "-", *figures, f"{row['refusals']}{last}", origin))
+    shown = lines if any(row["template"] for row in rows.values()) else [line[:-1] for line in lines]
+    return "\n".join([display.table(shown), *(row["note"] for row in rows.values() if row["note"])])
 
 
 VERB = Verb(

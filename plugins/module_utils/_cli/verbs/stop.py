@@ -1,6 +1,7 @@
 """`keyless stop`."""
 
 import argparse
+import functools
 import os
 import syslog
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from ..._backends.choice import for_this_host
 from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
-from ..._gate import brake, converge
+from ..._gate import brake, converge, register
 from ..output import remark, say, timestamp
 from ..verb import NAME, Verb
 
@@ -23,11 +24,14 @@ def stop(options: argparse.Namespace) -> int:
     if name not in backend.with_files():
         backend.settings.find(name)
     closed: list[bool] = []
+    copies = [each for each in register.copies_of(name) if each in backend.with_files()]
     steps: dict[str, Callable[[], None]] = {
         "noting that it must stay stopped": lambda: brake.put_on(name, timestamp(time.time())),
         "ending its processes": lambda: backend.halt(name),
+        **{f"ending the processes of {each}": functools.partial(backend.halt, each) for each in copies},
         "closing the gate to it": lambda: closed.append(_close_the_gate()),
         "ending what started meanwhile": lambda: backend.settle(name),
+        **{f"ending what started meanwhile in {each}": functools.partial(backend.settle, each) for each in copies},
     }
     problems = []
     for title, step in steps.items():
@@ -39,6 +43,8 @@ def stop(options: argparse.Namespace) -> int:
         raise KeylessError("\n".join([f"Only part of stopping {name} worked. Mend this, and run it again:", *problems]))
     gate = "the gate is closed to it" if all(closed) else "the gate closes to it once another change to it is done"
     say(f"{name} is stopped, and {gate}. Its files are kept. `keyless start {name}` undoes this.")
+    if copies:
+        say(f"So are its copies: {', '.join(copies)}.")
     return 0
 
 
@@ -72,5 +78,5 @@ VERB = Verb(
     "end a sandbox's processes and connections, and close the gate to it",
     [NAME],
     ["alpha"],
-    "Its files stay. It stays stopped through a reboot and site.yml, until `keyless start`.",
+    "Its files stay. It stays stopped through a reboot and site.yml, until `keyless start`. So do its copies.",
 )

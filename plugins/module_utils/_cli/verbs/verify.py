@@ -5,6 +5,7 @@ import argparse
 from ..._backends.choice import for_this_host
 from ..._base import progress
 from ..._base.display import printable
+from ..._gate import register
 from ..._sandbox.launch import may_run
 from ..._sandbox.verify import verify as probe
 from ..output import remark, say, say_json
@@ -15,7 +16,8 @@ _STATUS = {"fail": 1, "unknown": 3}
 
 def verify(options: argparse.Namespace) -> int:
     backend = for_this_host()
-    may = {} if options.name else {one.name: may_run(one.sandbox) for one in backend.settings.every()}
+    every = () if options.name else backend.settings.every()
+    may = {one.name: may_run(one.sandbox) and not register.obstacle(one.name) for one in every}
     names = [options.name] if options.name else [name for name in may if may[name]]
     with progress.step("Probing"):
         report, lines = probe(backend, names, options.all_files), []

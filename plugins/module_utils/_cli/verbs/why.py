@@ -14,7 +14,7 @@ from ..._backends.choice import for_this_host
 from ..._base import system
 from ..._base.display import printable
 from ..._base.errors import KeylessError
-from ..._gate import brake, queries, wanted
+from ..._gate import brake, queries, register, wanted
 from ..._gate.wanted import Wanted
 from ..._model import egress
 from ..._model.sandbox import Workspace
@@ -42,15 +42,17 @@ def why(options: argparse.Namespace) -> int:
             reason = "It is listed, but when last tried it led to a private address, which `egress` must list too."
             answer = explain.Answer(False, reason, answer.rule)
     if answer.allowed and (brake.is_on(name) or sandbox.state != "present"):
-        how = f"`keyless start {name}`" if brake.is_on(name) else "state: present"
+        declared = "a change to `state` or `copies` of its template" if register.has(name) else "state: present"
+        how = f"`keyless start {brake.holder(name)}`" if brake.is_on(name) else declared
         answer = explain.Answer(False, f"{name} is stopped. After {how}, it is allowed: {answer.reason}", answer.rule)
     if options.json:
         say_json({"sandbox": name, "target": target, **dataclasses.asdict(answer)})
     else:
         lines = [f"{'allowed' if answer.allowed else 'refused'}: {target}", answer.reason]
         if answer.line:
+            declared = register.template_of(name)
             lines += [
-                f"To allow it, merge this into what the sandbox {name} declares, and run site.yml:",
+                f"To allow it, merge this into what the sandbox {declared} declares, and run site.yml:",
                 f"  {answer.line}",
             ]
         say("\n".join(printable(line, keep="\\") for line in lines))
