@@ -14,10 +14,10 @@ COMMAND = Path("/usr/local/bin/keyless")
 VERBS = [("snapshot", "new"), ("reset", "saved", "--yes"), ("reset", "--refresh", "--yes")]
 
 
-def kills(program, words, prepare):
+def kills(program, words, prepare, hook=killer.HOOK):
     """Yields after each kill of a program that uses the installed code. It ends when that gets through."""
     python = COMMAND.read_text().splitlines()[0].removeprefix("#!").split()
-    hook = killer.HOOK.replace('"/keyless/sandbox/plugins/"', '"/opt/keyless/lib/"')
+    hook = hook.replace('"/keyless/sandbox/plugins/"', '"/opt/keyless/lib/"')
     with tempfile.NamedTemporaryFile("r") as record, tempfile.NamedTemporaryFile("w") as script:
         print(f"exec({hook!r}, {{'RECORD': {record.name!r}}})", program, sep="\n", file=script, flush=True)
         while True:

@@ -16,6 +16,7 @@ VERBS = (
     *("snapshot", "diff", "export", "reset", "stop", "start", "eval", "completion"),
     *("up", "down", "forward", "services", "cp", "ssh-config", "sshd", "git"),
     "here",
+    *("task", "tasks", "show", "wait", "cancel"),
 )
 _OVERVIEW = """\
 a day's work:

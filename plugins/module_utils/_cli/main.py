@@ -42,6 +42,12 @@ def _dispatch(words: list[str]) -> int:
         os._exit(run_in(words[1], words[3:] if words[2] == "--" else words[2:]))
     if words[:1] == ["--hold"] and len(words) > 1:
         return _hold(words[1], while_attached=words[2:] == ["--while-attached"])
+    if words == ["--dispatch"]:
+        from .._sandbox.tasks import dispatcher
+
+        return dispatcher.dispatch()
+    if words[:1] == ["--run-task"] and len(words) == 2:
+        return _run_task(words[1])
     from . import completion, grammar
 
     if words[:1] == ["--complete"]:
@@ -63,6 +69,13 @@ def _hold(name: str, while_attached: bool) -> int:
     from .._sandbox.live import holder
 
     return holder.hold(for_this_host(), sandbox_name(name), while_attached)
+
+
+def _run_task(name: str) -> int:
+    from .._backends.choice import for_this_host
+    from .._sandbox.tasks import record, runner
+
+    return runner.run(for_this_host(), record.find(name).name)
 
 
 def _finish_resets(name: str | None) -> None:

@@ -13,6 +13,7 @@ def run_in(name: str, command: Sequence[str]) -> int:
     from .._backends.choice import for_this_host
     from .._base import disks
     from .._sandbox import resets
+    from .._sandbox.tasks import marks
     from .output import remark
     from .relay import Relay
 
@@ -28,7 +29,7 @@ def run_in(name: str, command: Sequence[str]) -> int:
     relay = Relay()
     terminal = {variable: os.environ[variable] for variable in ("TERM", "COLORTERM") if variable in os.environ}
     starting = backend.started(name, command, relay.streams, terminal)
-    with starting as session, relay.running(session.send_signal):
+    with marks.using(name), starting as session, relay.running(session.send_signal):
         gc.freeze()
         gc.enable()
         status = session.wait()

@@ -9,10 +9,12 @@ from .._model.host import Host
 from .backend import Backend
 from .copying import making, places
 from .lifecycle import Lifecycle
+from .tasks import control
 
 
 def bring_to(backend: Backend, host: Host, run: Run, state: str, discard: bool, library: Mapping[str, str]) -> None:
     if state == "absent":
+        control.uninstall(run, discard)
         Lifecycle(backend, host, run).remove(discard)
         # Otherwise they stay, so that no kept copy or record ever shares its name with a new one.
         run.remove(*[places.NUMBERS] * discard)
@@ -21,3 +23,4 @@ def bring_to(backend: Backend, host: Host, run: Run, state: str, discard: bool, 
     else:
         Lifecycle(backend, host, run).converge(library)
         making.sweep(backend, host, run)
+        control.converge(run, host)

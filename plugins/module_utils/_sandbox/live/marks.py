@@ -35,7 +35,11 @@ def names() -> set[str]:
 
 def needs_service(sandbox: Confinement, lives_on: bool) -> bool:
     """Whether the host must hold it from boot. pf carries a jail's ports."""
-    return bool(sandbox.services or (not lives_on and (sandbox.ports or _up(sandbox.name).exists())))
+    return bool(sandbox.services or (not lives_on and (sandbox.ports or is_kept_up(sandbox.name))))
+
+
+def is_kept_up(name: str) -> bool:
+    return _up(name).exists()
 
 
 def is_attached(name: str) -> bool:

@@ -1,0 +1,83 @@
+"""Make room for a new copy by deleting one that holds nothing that anybody needs."""
+
+from __future__ import annotations
+
+from ..._base.errors import KeylessError
+from ..._gate import brake, register
+from ..._gate.register import Copy
+from ..backend import Backend, Warn
+from ..copying import making, places
+from ..live import marks as live
+from . import harvest, marks, record
+
+_AT_WORK = "has a task at work"
+
+
+class _Unsaved(Exception):
+    pass
+
+
+def claim(backend: Backend, copy: Copy, warn: Warn) -> None:
+    """`places.claim`, with room made if need be. Its NoPlace says why each copy stays."""
+    while True:
+        try:
+            return places.claim(copy)
+        except places.NoPlace as error:
+            if (kept := _delete_one(backend, copy.template, warn)) is not None:
+                raise places.NoPlace(_explained(copy.template, kept)) from error
+
+
+def make_room(backend: Backend, template: str, warn: Warn) -> bool:
+    """Returns whether it has deleted a copy. The task's record stays, with its commits."""
+    return _delete_one(backend, template, warn) is None
+
+
+def _delete_one(backend: Backend, template: str, warn: Warn) -> dict[str, str] | None:
+    """None if it has. Otherwise why each stays."""
+    waiting = (task for task in map(record.load, marks.open_names()) if task and task.state == "queued")
+    origins, kept = {task.origin for task in waiting}, {}
+    for copy in (each for each in register.every() if each.template == template):
+        reason = _claim_on(copy) or ("is what a queued task begins with" if copy.name in origins else "")
+        if not (reason := reason or _delete_if_idle(backend, copy, warn)):
+            return None
+        kept[copy.name] = reason
+    return {name: "has a damaged entry" for name in register.copies_of(template) if name in register.damaged()} | kept
+
+
+def _claim_on(copy: Copy) -> str:
+    task = record.load(copy.name)
+    if copy.directory:
+        return f"belongs to {copy.directory}"
+    if task is None:
+        return "has no task's record"
+    if task.outcome is None:
+        return _AT_WORK
+    if brake.is_on(copy.name):
+        return "was stopped with `keyless stop`"
+    return "is up" if live.is_attached(copy.name) or live.is_kept_up(copy.name) else ""
+
+
+def _delete_if_idle(backend: Backend, copy: Copy, warn: Warn) -> str:
+    def require_saved() -> None:
+        if copy.stage == "made" and not harvest.is_all_saved(backend, copy.name):
+            raise _Unsaved
+
+    try:
+        with marks.using(copy.name, alone=True):
+            require_saved()
+            # Once more under its lock, for which this may have to wait long.
+            making.remove(backend, copy.name, warn, confirm=require_saved)
+    except _Unsaved:
+        return "holds work that is nowhere else"
+    except BlockingIOError:
+        return "is in use"
+    except (KeylessError, OSError) as error:
+        # One that cannot be read or deleted must not block the others.
+        return f"could not be deleted ({error})"
+    return ""
+
+
+def _explained(template: str, kept: dict[str, str]) -> str:
+    reasons = "; ".join(f"{name} {reason}" for name, reason in kept.items())
+    remedy = " Delete one with `keyless rm`, or raise `copies` in the inventory." * (_AT_WORK not in kept.values())
+    return f"{template} has no free place: {reasons}.{remedy}"
