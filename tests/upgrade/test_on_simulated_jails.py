@@ -56,7 +56,6 @@ def upgrade(released, surroundings, kernels):
     host = JailHost()
     host.site(CHECKOUT, hosts="mini")
     subprocess.run([sys.executable, "-m", "tests.support.freebsd"], cwd=CHECKOUT, check=True)
-    history.install()
     host.site(released)
     story.use(host)
     before = story.look(host)

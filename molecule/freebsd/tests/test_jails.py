@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import jail_copies as copies
 from tests.support.deployment import keyless, playbook, steps
 from tests.support.freebsd import state
 from tests.support.freebsd.zfs import zfs
@@ -16,6 +17,7 @@ from tests.support.freebsd.zfs import zfs
 SCENARIO = Path(__file__).parents[1]
 JAILS = "/usr/local/bastille/jails"
 GATE = "10.213.0.1"
+MOULD = {"name": "mould", "agent": "deno", "workspace": "/srv/site", "copies": 3, "direct": "192.0.2.5:5432"}
 # testinfra would otherwise run the tests that take a host before the others.
 pytestmark = pytest.mark.usefixtures("host")
 
@@ -165,6 +167,54 @@ def test_a_whole_jail_does_not_stay_marked_as_unfinished():
     assert (steps(play("site", "-v")), marker.exists()) == ([], False)
 
 
+def test_a_copy_is_a_clone_with_its_own_account_address_anchor_and_limits():
+    with state.edit() as kernel:
+        kernel["sysctl"]["net.inet.ip.forwarding"] = "1"
+    play("site", extra_sandboxes=[MOULD])
+    names = ["mould-1", "mould-2"]
+    for name in names:
+        copies.make(name, "mould")
+    kernel, links = state.read(), copies.links()["links"]
+    assert len({links[name]["address"] for name in ("mould", *names)}) == 3
+    for name in names:
+        link, rules = links[name], kernel["pf"]["rules"][f"keyless/{name}"]
+        assert copies.origins(name) == [f"{copies.DATASETS}/mould/{part}@baseline" for part in ("root", "workspace")]
+        assert Path(JAILS, name, "workspace/index.html").stat().st_uid == link["uid"] != links["mould"]["uid"]
+        assert f"agent:*:{link['uid']}:" in Path(JAILS, name, "root/etc/passwd").read_text()
+        assert {rule.split(" to ")[1].split()[0] for rule in rules if rule.startswith("pass in")} == {GATE, "192.0.2.5"}
+        assert rules[-1] == f"block return log quick on {link['interface']} all"
+        assert kernel["rctl"][f"jail:{name}:maxproc:deny"] == 512
+        assert kernel["datasets"][f"{copies.DATASETS}/{name}"]["quota"] == str(20 << 30)
+        assert "ERR_KEYLESS_UNLISTED_HOST" in refusal(link["address"])
+
+
+def test_a_run_leaves_copies_running_and_withdraws_from_them_what_their_template_loses():
+    before = state.read()["jails"]
+    assert steps(play("site", "-v", "--check", extra_sandboxes=[MOULD])) == []
+    assert steps(play("site", "-v", extra_sandboxes=[MOULD])) == []
+    play("site", extra_sandboxes=[{**MOULD, "direct": [], "limits": {"processes": 99}}])
+    kernel = state.read()
+    assert (kernel["jails"], kernel["rctl"]["jail:mould-1:maxproc:deny"]) == (before, 99)
+    assert "5432" not in str(kernel["pf"]["rules"])
+
+
+def test_a_copy_starts_at_boot_and_only_behind_its_anchor(host):
+    host.run_expect([0], "/usr/local/sbin/jail -R mould-1; /opt/keyless/bin/keeper boot")
+    assert "mould-1" in state.read()["jails"]
+    host.run_expect([0], "/usr/local/sbin/jail -R mould-1; /usr/local/sbin/pfctl -a keyless/mould-1 -F rules")
+    assert "mould-1 must not start" in host.run("/opt/keyless/bin/keeper boot").stderr
+
+
+def test_a_deleted_copy_leaves_nothing_open():
+    gone = address("mould-1")
+    copies.remove("mould-1")
+    kernel = state.read()
+    assert not [name for name in (*kernel["datasets"], *copies.links()["slots"]) if "mould-1" in name]
+    assert not kernel["pf"]["rules"]["keyless/mould-1"]
+    assert "ERR_KEYLESS_UNSUPPORTED" in refusal(gone)
+    assert "ERR_KEYLESS_UNLISTED_HOST" in refusal(address("mould-2"))
+
+
 def test_only_unchanged_or_discarded_work_is_deleted():
     before = {name for name in os.listdir(JAILS) if "image" not in name}
     assert before >= {"alpha", "beta", "parked"}
@@ -178,7 +228,7 @@ def test_only_unchanged_or_discarded_work_is_deleted():
 
 def test_teardown(host):
     play("teardown", agent_jail_discard_work=True)
-    assert os.listdir(JAILS) == []
+    assert (os.listdir(JAILS), copies.shelved()) == ([], [])
     assert "keyless" not in host.file("/etc/pf.conf").content_string
     assert not any(rules for anchor, rules in state.read()["pf"]["rules"].items() if anchor)
     assert host.run("ls -d /etc/keyless /opt/keyless /var/lib/keyless /usr/local/etc/rc.d/*").stdout == ""

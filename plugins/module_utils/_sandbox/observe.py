@@ -54,7 +54,7 @@ def _kept(
         warnings.append(
             f"sandbox {name!r}: the clone was made with another workspace.exclude, and is not copied again."
         )
-    may_renew = fit.has_old_image and not is_braked
+    may_renew = fit.has_old_image and not (is_braked or fit.keeps_image)
     changed = unsaved(backend, site, name) if may_renew else []
     if not has_workspace and "workspace" not in changed and clone_is_unsaved(backend, site, name):
         changed.append("workspace")

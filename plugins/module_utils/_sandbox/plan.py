@@ -69,6 +69,8 @@ class Fit:
     #: What must be built before it can be created, in words.
     missing_image: str = ""
     has_old_image: bool = False
+    #: A task's copy stays as it began, and its task may be running.
+    keeps_image: bool = False
     #: Whether something changes that a running process would keep.
     needs_halt: bool = False
     #: Whether its files must move, since their disk is not as limits.disk says.
@@ -165,7 +167,7 @@ def _problem(sandbox: Sandbox, seen: Observed) -> str:
 
 
 def _takes_new_image(seen: Observed, fit: Fit) -> bool:
-    return fit.has_old_image and not (seen.is_braked or seen.unsaved or seen.source_problems)
+    return fit.has_old_image and not (fit.keeps_image or seen.is_braked or seen.unsaved or seen.source_problems)
 
 
 def setup_waits(sandbox: Sandbox, parts: Sequence[str]) -> str:

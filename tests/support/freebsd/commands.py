@@ -3,13 +3,14 @@
 import os
 import sys
 
-from . import jails, pf, system, zfs
+from . import history, jails, pf, system, zfs
 from .state import Exit
 
 PROGRAMS = {
-    **{each.__name__: each for each in (zfs.zfs, zfs.zpool, pf.pfctl, jails.jail, jails.jls, jails.jexec, jails.rctl)},
+    **{each.__name__: each for each in (history.zfs, zfs.zpool, pf.pfctl, jails.jail, jails.jls, jails.jexec)},
     **{each.__name__: each for each in (jails.mount, jails.umount, system.ifconfig, system.route, system.sysctl)},
     **{each.__name__: each for each in (system.sysrc, system.devfs, system.kldload, system.bastille, system.pw)},
+    "rctl": jails.rctl,
     "daemon": system.daemon,
     "rm": system.rm,
     "freebsd-version": system.freebsd_version,

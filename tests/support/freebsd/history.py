@@ -1,20 +1,17 @@
-"""What reviewing and undoing need of zfs: several snapshots in one step, diff, rollback, and the directory .zfs."""
+"""What reviewing and undoing need of zfs: diff, rollback, and the directory .zfs."""
 
 import contextlib
 import getopt
 import shutil
 import subprocess
-from pathlib import Path
 
-from . import commands
-from .state import Exit, edit, lines, place, read
-from .zfs import _below, _copy, _destroy, _frozen, _need, mountpoint, zfs
-
-_STAND_IN = Path("/usr/local/sbin/zfs")
+from . import zfs as basics
+from .state import Exit, edit, lines, read
+from .zfs import _below, _copy, _destroy, _frozen, _need, directory
 
 
 def _live(snapshot, datasets):
-    return place(mountpoint(snapshot.partition("@")[0], datasets))
+    return directory(snapshot.partition("@")[0], datasets)
 
 
 def _contents(top):
@@ -59,32 +56,20 @@ def _roll_back(snapshot, past_newer):
     return ""
 
 
-def _zfs(words, stdin):
-    if words[0] == "snapshot" and not words[1].startswith("-"):
-        return "".join(zfs(["snapshot", name], stdin) for name in words[1:])
+def zfs(words, stdin):
     if words[:2] == ["diff", "-FH"] and len(words) == 3:
         return _diff(words[2])
     if words[0] == "rollback":
         options, (snapshot,) = getopt.getopt(words[1:], "r")
         return _roll_back(snapshot, past_newer=bool(options))
-    return zfs(words, stdin)
-
-
-def main():
-    commands.PROGRAMS["zfs"] = _zfs
-    return commands.main()
-
-
-def install():
-    """On a host that is simulated already."""
-    _STAND_IN.write_text(_STAND_IN.read_text().replace("freebsd.commands", "freebsd.history"))
+    return basics.zfs(words, stdin)
 
 
 @contextlib.contextmanager
 def snapshots_shown(dataset):
     """ZFS hides .zfs from listings, so here it exists only for the block. Its inode is 1, as is the top of a tmpfs."""
     datasets = read()["datasets"]
-    door = place(mountpoint(dataset, datasets)) / ".zfs"
+    door = directory(dataset, datasets) / ".zfs"
     door.mkdir()
     subprocess.run(["/bin/mount", "-t", "tmpfs", "tmpfs", door], check=True)
     try:

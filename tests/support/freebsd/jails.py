@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from .state import Exit, edit, lines, place, read
-from .zfs import mountpoint
+from .zfs import is_mounted, mountpoint
 
 
 def _parameters(text):
@@ -96,7 +96,7 @@ def rctl(words, _stdin):
 
 def mount(_words, _stdin):
     state = read()
-    datasets = [name for name, each in state["datasets"].items() if "@" not in name and not each.get("unmounted")]
+    datasets = [name for name in state["datasets"] if is_mounted(name, state["datasets"])]
     own = [f"{name} {mountpoint(name, state['datasets'])} zfs\trw,noatime,nfsv4acls \t0 0" for name in datasets]
     return lines([*own, *(f"{source} {path} {kind}\t{mode}\t\t0 0" for source, path, kind, mode in state["mounts"])])
 

@@ -10,7 +10,20 @@ from .state import Exit, edit, home, lines, place, read
 
 def mountpoint(name, datasets):
     parent, _unused, leaf = name.rpartition("/")
-    return datasets[name].get("mountpoint") or f"{mountpoint(parent, datasets)}/{leaf}"
+    if "mountpoint" in datasets[name]:
+        return datasets[name]["mountpoint"]
+    above = mountpoint(parent, datasets)
+    return above if above == "none" else f"{above}/{leaf}"
+
+
+def is_mounted(name, datasets):
+    return "@" not in name and not datasets[name].get("unmounted") and mountpoint(name, datasets) != "none"
+
+
+def directory(name, datasets):
+    """Where a dataset's files are."""
+    path = mountpoint(name, datasets)
+    return home() / "unmountable" / name if path == "none" else place(path)
 
 
 def _copy(source, target):
@@ -52,7 +65,7 @@ def _cell(name, column, datasets):
         known = dict.fromkeys(("used", "quota", "refreservation", "creation"), 0)
         # As if access times had been written, so that only `zfs diff` can tell.
         known["written"] = 4096
-        known.update(mounted="no" if own.get("unmounted") else "yes", mountpoint=mountpoint(name, datasets))
+        known.update(mounted="yes" if is_mounted(name, datasets) else "no", mountpoint=mountpoint(name, datasets))
     return str({**known, **own, "name": name}.get(column, "-"))
 
 
@@ -72,53 +85,70 @@ def _list(words):
     return lines(rows)
 
 
-def _destroy(name, datasets):
+def _destroy(name, datasets, defer=False):
     if name not in datasets and "@" in name:
         raise Exit("could not find any snapshots to destroy; check snapshot names.")
     _need(name, datasets)
     doomed = _below(name, datasets)
     clones = [clone for each in doomed for clone in _clones(each, datasets) if clone not in doomed]
+    if clones and defer:
+        datasets[name]["defer_destroy"] = "on"
+        return
     if clones:
         kind = "snapshot" if "@" in name else "filesystem"
         advice = "use '-R' to destroy the following datasets:"
         raise Exit("\n".join([f"cannot destroy '{name}': {kind} has dependent clones", advice, *clones]))
     for each in reversed(doomed):
-        shutil.rmtree(_frozen(each, datasets) if "@" in each else place(mountpoint(each, datasets)), ignore_errors=True)
-    for each in doomed:
-        del datasets[each]
+        shutil.rmtree(_frozen(each, datasets) if "@" in each else directory(each, datasets), ignore_errors=True)
+    for origin in {datasets.pop(each).get("origin") for each in doomed}:
+        if "defer_destroy" in datasets.get(origin, {}):
+            _destroy(origin, datasets, defer=True)
 
 
 def _move(verb, names, datasets):
     old, new = (names[1], names[1]) if verb == "inherit" else names
-    before = place(mountpoint(old, datasets))
+    _need(old, datasets)
+    if verb == "rename" and new in datasets:
+        raise Exit(f"cannot rename '{old}': dataset already exists")
+    before = None if "@" in old else directory(old, datasets)
     if verb == "inherit":
         del datasets[old]["mountpoint"]
-    for name in _below(old, datasets):
-        datasets[new + name[len(old) :]] = datasets.pop(name)
-    shutil.move(before, place(mountpoint(new, datasets)))
+    renamed = {name: new + name[len(old) :] for name in _below(old, datasets)}
+    for name, target in renamed.items():
+        datasets[target] = datasets.pop(name)
+    for each in (each for each in datasets.values() if each.get("origin") in renamed):
+        each["origin"] = renamed[each["origin"]]
+    if before:
+        if directory(new, datasets).exists():
+            directory(new, datasets).rmdir()
+        shutil.move(before, directory(new, datasets))
+        if verb == "rename":
+            # The old mount point stays.
+            before.mkdir()
 
 
 def zfs(words, _stdin):
     verb = words[0]
     if verb == "list":
         return _list(words[1:])
-    options, names = getopt.getopt(words[1:], "ro:")
+    options, names = getopt.getopt(words[1:], "rduo:")
     properties = dict(value.split("=", 1) for option, value in options if option == "-o")
     with edit() as state:
         datasets = state["datasets"]
         if verb == "create":
             _add(names[0], state, **properties)
-            place(mountpoint(names[0], datasets)).mkdir(parents=True, exist_ok=True)
+            directory(names[0], datasets).mkdir(parents=True, exist_ok=True)
         elif verb == "snapshot":
-            _need(names[0].partition("@")[0], datasets)
-            _add(names[0], state)
-            _copy(place(mountpoint(names[0].partition("@")[0], datasets)), _frozen(names[0], datasets))
+            for name in names:
+                _need(name.partition("@")[0], datasets)
+                _add(name, state)
+                _copy(directory(name.partition("@")[0], datasets), _frozen(name, datasets))
         elif verb == "clone":
             _need(names[0], datasets)
             _add(names[1], state, origin=names[0], **properties)
-            _copy(_frozen(names[0], datasets), place(mountpoint(names[1], datasets)))
+            _copy(_frozen(names[0], datasets), directory(names[1], datasets))
         elif verb == "destroy":
-            _destroy(names[0], datasets)
+            _destroy(names[0], datasets, defer=("-d", "") in options)
         elif verb == "set":
             datasets[names[-1]].update(word.split("=") for word in names[:-1])
         elif verb in ("mount", "unmount"):

@@ -43,6 +43,23 @@ def no_files(_path):
     return None
 
 
+def test_a_copy_takes_a_free_address_and_moves_no_other_jail():
+    before = plan([sandbox("a"), sandbox("a-1")], {"unlisted": 3})
+    now = links.amended(before, [sandbox("a-2", "loopback")], ())
+    assert now.links.items() > before.links.items()
+    assert (now.slots["a-2"], now.links["a-2"].mode) == (6, "loopback")
+    assert now == plan([sandbox("a"), sandbox("a-1"), sandbox("a-2", "loopback")], now.slots)
+    assert links.amended(now, [sandbox("a-2", "loopback")], ()) == now
+    assert links.amended(now, (), ["a-2"]) == before
+
+
+def test_on_a_full_network_a_copy_takes_no_other_jails_address():
+    full = plan([sandbox(name) for name in "abcde"], network="10.213.0.0/28")
+    with pytest.raises(KeylessError, match="has room for 5 sandboxes"):
+        links.amended(full, [sandbox("a-1")], ())
+    assert links.amended(links.amended(full, (), ["e"]), [sandbox("a-1")], ()).slots["a-1"] == full.slots["e"]
+
+
 def test_addresses_stay_when_the_list_changes():
     first = plan([sandbox("b"), sandbox("c")])
     second = plan([sandbox("c"), sandbox("a")], first.slots)

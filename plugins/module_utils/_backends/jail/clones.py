@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
-from ..._base import files, roots
+from ..._base import files, roots, trees
 from ..._base.commands import run
 from ..._base.errors import KeylessError
+from ..._gate import register
 from ..._model.sandbox import Confinement
 from ..._sandbox import clone
 from ..._sandbox.backend import BASELINE, Warn
 from ..._systems.bastille import mounts
+from ..._systems.bastille.config import Config
 from ..._systems.bastille.host import Host
 from ..._systems.zfs import datasets, snapshots
-from . import home
+from . import home, origins
 
 # A new clone is filled here, where git can reach it without being root.
 # It stays until teardown, since several jails may be using it.
@@ -27,6 +30,9 @@ def _source_snapshot(name: str) -> str:
 
 def _own_dataset(source: str, name: str, host: Host) -> str | None:
     """The dataset whose top is `source`, if a clone of it would hold all that is there."""
+    if (copy := register.load(name)) and copy.reader is not None:
+        # A clone would also hold what that user cannot read.
+        return None
     here = [each for each in host.mounted if mounts.is_within(each.path, source)]
     if len(here) != 1 or here[0].path != source or here[0].type != "zfs":
         return None
@@ -43,7 +49,18 @@ def _destroy(dataset: str, name: str) -> None:
 
 def release_source(origin: str | None, name: str) -> None:
     if origin and origin.endswith(f"@{_source_snapshot(name)}"):
-        snapshots.destroy([origin])
+        origins.let_go(origin)
+
+
+def _discard(dataset: str, name: str, host: Host) -> None:
+    if origins.has_copies(dataset, host):
+        release_source(host.datasets[dataset].origin, name)
+        origins.shelve(dataset, host)
+        with contextlib.suppress(OSError):
+            home.work_of(name, host.config).workspace.rmdir()
+    else:
+        _destroy(dataset, name)
+    origins.sweep(host.config)
 
 
 def make(sandbox: Confinement, source: str | None, owner: tuple[int, int], host: Host, warn: Warn) -> None:
@@ -51,7 +68,7 @@ def make(sandbox: Confinement, source: str | None, owner: tuple[int, int], host:
     name, config = sandbox.name, host.config
     final, staged = (f"{config.dataset(name)}/{leaf}" for leaf in ("workspace", "staging"))
     for dataset in (dataset for dataset in (staged, final) if dataset in host.datasets):
-        _destroy(dataset, name)
+        _discard(dataset, name, host)
     place, options = config.directory(name) / "staging", ["-o", "setuid=off"]
     if source:
         place = Path(os.path.realpath(_STAGING)) / name
@@ -82,9 +99,18 @@ def make(sandbox: Confinement, source: str | None, owner: tuple[int, int], host:
         warn(warning)
 
 
+def of_baseline(sandbox: Confinement, origin: str, owner: tuple[int, int], config: Config) -> None:
+    """For a new jail, which is deleted whole if this is interrupted."""
+    final, work = f"{config.dataset(sandbox.name)}/workspace", home.work_of(sandbox.name, config)
+    run(["zfs", "clone", "-o", "setuid=off", f"{config.dataset(origin)}/workspace@{BASELINE}", final])
+    trees.give(work.workspace, owner)
+    clone.note_origin(work, sandbox, work.workspace)
+    snapshots.take([final], BASELINE)
+
+
 def _zfs_clone(dataset: str, sandbox: Confinement, staged: str, options: list[str], place: Path) -> bool:
     label = _source_snapshot(sandbox.name)
-    snapshots.destroy([f"{dataset}@{label}"])
+    origins.let_go(f"{dataset}@{label}")
     snapshots.take([dataset], label)
     run(["zfs", "clone", *options, f"{dataset}@{label}", staged])
     # The clone is searched, not the source, which may change meanwhile.

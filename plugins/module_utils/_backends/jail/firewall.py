@@ -17,8 +17,10 @@ from ..._base.changes import Run
 from ..._base.commands import run as execute
 from ..._base.errors import KeylessError
 from ..._base.files import Entry
+from ..._gate import register
 from ..._model.host import Host, JailSettings
 from ..._model.sandbox import Port, Sandbox
+from ..._sandbox import templates
 from ..._systems.bastille import config as bastille
 from ..._systems.bastille import host as hosts
 from ..._systems.bastille import kernel as jails
@@ -42,6 +44,29 @@ def narrow_anchors(sandboxes: Sequence[Sandbox], run: Run) -> None:
     _load([_anchor(each, plan, routes) for each in narrowed], run, purge=False)
 
 
+def admit(new: Sequence[Sandbox], gone: Collection[str], run: Run) -> None:
+    """Give copies their addresses and anchors, and take those of copies whose jails are deleted."""
+    if clashes := _name_clashes([each.name for each in new]):
+        raise KeylessError("\n".join(clashes))
+    plan, routes = links.amended(links.require(), new, ()), _routes(new)
+    wanted = [_anchor(_within_template(each, plan, routes), plan, routes) for each in new if each.state == "present"]
+    for name in gone:
+        held = [plan.links[name].address] if name in plan.links else []
+        wanted.append(Anchor(links.anchor_name(name), state="absent", kill_states=held, owner=OWNER))
+    # An address is taken for as long as an anchor names it.
+    files.write_all(files.outdated([plan.entry()]))
+    _load(wanted, run, purge=False)
+    files.write_all(files.outdated([links.amended(plan, (), gone).entry()]))
+
+
+def _within_template(copy: Sandbox, plan: Plan, routes: Mapping[str, Route]) -> Sandbox:
+    """The firewall's role may have taken more from the template than the stored declaration knows."""
+    template = register.template_of(copy.name)
+    if template not in plan.links:
+        raise KeylessError(f"The firewall does not know {template}. Run site.yml.")
+    return replace(_as_far_as_open(replace(copy, name=template), plan, routes), name=copy.name)
+
+
 def _as_far_as_open(sandbox: Sandbox, plan: Plan, routes: Mapping[str, Route]) -> Sandbox:
     stored = store.read(links.anchor_name(sandbox.name))
     lines = set(stored.text.splitlines() if stored else ())
@@ -63,6 +88,8 @@ def converge(host: Host, run: Run) -> bool:
     if run.check_mode and not os.path.exists("/dev/pf"):
         # A dry run has not loaded the kernel's module.
         return run.does("set up the firewall")
+    # The caller holds the host lock, under which copies are made and deleted.
+    host = templates.expanded(host, register.every())
     before, plan, settings = links.load() or Plan(), addresses.planned(host), host.jail_settings()
     present = [sandbox for sandbox in host.sandboxes if sandbox.state == "present"]
     open_links = {sandbox.name: plan.links[sandbox.name] for sandbox in present}

@@ -54,6 +54,13 @@ def empty(name: str, config: Config) -> None:
         files.remove(entry)
 
 
+def drop_temporary_files(name: str, config: Config) -> None:
+    """Of a new copy, before its first start. They belong to its origin's uid, and would be in the agent's way."""
+    for entry in (entry for place in ("tmp", "var/tmp") for entry in (config.root(name) / place).glob("*")):
+        if entry.lstat().st_uid != 0:
+            files.remove(entry)
+
+
 def seed(launch: Launch, config: Config, seeds: Mapping[str, str]) -> None:
     """A file that the agent has changed stays."""
     work = work_of(launch.name, config)

@@ -13,6 +13,9 @@ from ..._model.sandbox import Component, Sandbox
 from ..._systems.bastille import jails
 from ..._systems.bastille.host import Host
 from ..._systems.bastille.spec import Jail
+from ..._systems.zfs import datasets
+from ..._systems.zfs.plan import snapshots_of
+from . import origins
 from .keeper import IMAGE_PREFIX
 
 OWNER = "keyless-image"
@@ -86,13 +89,26 @@ def is_ready(image: Image, host: Host) -> bool:
     return image.name in host.jails and host.dataset(image.name, f"/root@{SNAPSHOT}") is not None
 
 
+def _descendants(image: str, host: Host) -> set[str]:
+    """The clones of the image's snapshot, and theirs, since a copy is a clone of a sandbox."""
+    ready = host.dataset(image, f"/root@{SNAPSHOT}")
+    found, waiting = set(), list(ready.clones if ready else ())
+    while waiting:
+        found.add(clone := waiting.pop())
+        waiting += [each for snapshot in snapshots_of(clone, host.datasets) for each in snapshot.clones]
+    return found
+
+
+def is_behind(image: Image, jail: str, host: Host) -> bool:
+    return f"{host.config.dataset(jail)}/root" in _descendants(image.name, host)
+
+
 def unused(host: Host, wanted: Collection[str], going: Collection[str]) -> list[str]:
     """`going` are jails that a dry run has not deleted."""
     gone = {f"{host.config.dataset(name)}/root" for name in going}
     ours = (name for name, jail in host.jails.items() if jail.owner == OWNER and name not in wanted)
-    return [
-        name for name in ours if not ((ready := host.dataset(name, f"/root@{SNAPSHOT}")) and set(ready.clones) - gone)
-    ]
+    gone |= {each.name for each in datasets.subtree(origins.shelf(host.config), host.datasets)}
+    return [name for name in ours if not _descendants(name, host) - gone]
 
 
 def destroy(name: str) -> None:

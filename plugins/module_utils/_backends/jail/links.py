@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from ipaddress import IPv4Interface, IPv4Network
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
@@ -147,6 +147,18 @@ def plan(
             link = _bridged(name, declared, link, host_addresses)
         links[name] = link
     return result._replace(links=links)
+
+
+def amended(before: Plan, new: Sequence[model.Sandbox], gone: Collection[str]) -> Plan:
+    """With copies added and deleted. No other jail moves, and no slot is taken from a sandbox that is kept."""
+    held, room = {name: slot for name, slot in before.slots.items() if name not in gone}, capacity(before.network)
+    if len({*held, *(each.name for each in new)}) > room:
+        raise KeylessError(
+            f"egress_firewall_network has room for {room} sandboxes. Delete a copy, or choose a larger network."
+        )
+    added = plan(new, before.network, before.gate_ports, held, {})
+    kept = {name: link for name, link in before.links.items() if name not in gone}
+    return added._replace(links={**kept, **added.links})
 
 
 def _bridged(name: str, declared: model.Network, routed: Link, host: Mapping[str, Sequence[IPv4Interface]]) -> Link:

@@ -15,12 +15,13 @@ from ..._base.commands import run as execute
 from ..._base.errors import KeylessError
 from ..._base.locks import host_lock
 from ..._base.ownership import require_owner
+from ..._gate import register
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
 from ..._sandbox import sources
 from ..._sandbox.backend import BASELINE
 from ..._sandbox.launch import Launch, may_run
-from ..._sandbox.plan import Action, Fit, Plan, Presence
+from ..._sandbox.plan import Action, Fit, Plan, Presence, Step
 from ..._sandbox.sources import Survey
 from ..._systems import software
 from ..._systems.bastille import config as bastille
@@ -42,6 +43,7 @@ from . import (
     links,
     linux,
     memory,
+    origins,
     planning,
     store,
 )
@@ -92,7 +94,8 @@ class JailProvisioner:
     def presence(self) -> Mapping[str, Presence]:
         host = self._host
         half_gone = (name for name in host.unfinished if host.has_remains(name))
-        found = {name: Presence(exists=True, is_broken=True) for name in half_gone if name in self._declared.names}
+        known = (name for name in half_gone if name in self._declared.names or register.load(name))
+        found = {name: Presence(exists=True, is_broken=True) for name in known}
         for name in self._ours():
             is_active = bool(self._steps(planning.retired(name)).steps)
             found[name] = Presence(True, name in host.running, is_active, host.dataset(name, "/workspace") is not None)
@@ -152,6 +155,7 @@ class JailProvisioner:
             )
         if not self._run.check_mode:
             jails.drop_stale_journals(self._host)
+        self._finish_sweeping()
         # A deletion that was interrupted leaves them unmounted, and so looking empty.
         for name in (name for name in self._ours() if name in self._declared.names):
             for dataset in self._unmounted(name).values():
@@ -160,6 +164,13 @@ class JailProvisioner:
                     execute(["zfs", "mount", dataset], check=False)
                     self._seen = None
         installation.install(library, self._declared.jail_settings().template, self._config, self._run)
+
+    def _finish_sweeping(self) -> None:
+        if origins.unneeded(self._config, self._host.datasets) and self._run.does(
+            "delete what deleted copies began with"
+        ):
+            self._seen = None
+            origins.sweep(self._config)
 
     def _unmounted(self, name: str) -> dict[str, str]:
         parts = {"home": self._host.dataset(name, "/root"), "workspace": self._host.dataset(name, "/workspace")}
@@ -177,9 +188,8 @@ class JailProvisioner:
         return self._has_snapshots(f"{self._config.dataset(name)}/workspace")
 
     def _has_snapshots(self, top: str) -> bool:
-        return any(
-            each.is_snapshot and each.snapshot != BASELINE for each in datasets.subtree(top, self._host.datasets)
-        )
+        labels = (each.snapshot for each in datasets.subtree(top, self._host.datasets) if each.is_snapshot)
+        return any(label != BASELINE and not label.startswith(origins.LINGERING) for label in labels)
 
     def _wanted(self, sandbox: Sandbox, found: Survey) -> tuple[Jail, Fit]:
         name, config = sandbox.name, self._config
@@ -200,19 +210,26 @@ class JailProvisioner:
         builds = linux.installed(config.root(name)) if self._declared.jail_settings().linux_runtime else None
         return planning.wanted(sandbox, found, self._links, config, may_run(sandbox), builds)
 
+    @staticmethod
+    def _origin_of_new(name: str) -> str | None:
+        copy = register.load(name)
+        return copy.origin if copy and copy.stage == "making" else None
+
     def fit(self, sandbox: Sandbox, found: Survey) -> Fit:
         name, host, image = sandbox.name, self._host, self._images[sandbox.name]
         jail, fit = self._wanted(sandbox, found)
-        fit = replace(fit, missing_image="" if images.is_ready(image, host) else image.title)
+        has_source = self._origin_of_new(name) or images.is_ready(image, host)
+        fit = replace(fit, missing_image="" if has_source else image.title)
         if name not in host.jails:
             return replace(fit, is_created=False)
         before, change, owner = store.SETTINGS.load(name), self._steps(jail), fit.launch.owner
         has_clone = sandbox.has_clone and host.dataset(name, "/workspace") is not None
-        has_old_image = host.clone_from(name) != image.source
+        has_old_image = not images.is_behind(image, name, host)
         lost = set(linux.installed(self._config.root(name)) or ()) - set(image.choices) if has_old_image else set()
         return replace(
             fit,
             has_old_image=has_old_image,
+            keeps_image=bool((copy := register.load(name)) and copy.origin),
             # A process keeps its uid, and a mount goes with the directory that it covers.
             needs_halt="stop" in change.steps
             or not before
@@ -236,9 +253,22 @@ class JailProvisioner:
 
     def delete(self, name: str) -> None:
         workspace = self._host.dataset(name, "/workspace")
+        source = workspace.origin if workspace else None
         if name in self.presence():
-            self._apply(Jail(name, "absent", OWNER, force=True))
-            clones.release_source(workspace.origin if workspace else None, name)
+            if register.load(name):
+                # Bastille would keep one for every task.
+                self._config.console_log(name).unlink(missing_ok=True)
+            if origins.has_copies(str(self._config.dataset(name)), self._host):
+                self.halt(name)
+                clones.release_source(source, name)
+                seen, self._seen = self._host, None
+                origins.shelve_jail(name, seen)
+            else:
+                self._apply(Jail(name, "absent", OWNER, force=True))
+                clones.release_source(source, name)
+        if origins.shelf(self._config) in self._host.datasets:
+            self._seen = None
+            origins.sweep(self._config)
         memory.forget(name)
 
     def build(self, sandbox: Sandbox) -> None:
@@ -256,8 +286,14 @@ class JailProvisioner:
             raise
 
     def create(self, sandbox: Sandbox, found: Survey) -> None:
-        self.build(sandbox)
-        jail, source = self._wanted(sandbox, found)[0], self._images[sandbox.name].source
+        if origin := self._origin_of_new(sandbox.name):
+            if not all(self._host.dataset(origin, f"/{part}@{BASELINE}") for part in ("root", "workspace")):
+                raise KeylessError(f"{origin} has no baseline to copy. Run site.yml.")
+            source = f"{origin}@{BASELINE}"
+        else:
+            self.build(sandbox)
+            source = self._images[sandbox.name].source
+        jail = self._wanted(sandbox, found)[0]
         self._apply(replace(jail, state="stopped", clone_from=source, mounts=None, boot=False))
 
     def halt(self, name: str) -> None:
@@ -272,10 +308,18 @@ class JailProvisioner:
         clones.make(sandbox, source, owner, self._host, self._run.warn)
 
     def clone_baseline(self, sandbox: Sandbox, origin: str, owner: tuple[int, int]) -> None:
-        raise KeylessError("A jail host cannot make copies.")
+        """The home came with the root, which `create` has cloned."""
+        home.drop_temporary_files(sandbox.name, self._config)
+        clones.of_baseline(sandbox, origin, owner, self._config)
 
     def admit_copies(self) -> None:
-        raise KeylessError("A jail host cannot make copies.")
+        stages = {each.name: each.stage for each in register.every()}
+        new = [each for each in self._declared.kept if stages.get(each.name) == "making"]
+        gone = [name for name in stages if stages[name] == "removing" and name not in self._ours()]
+        with files.locked(guard.LOCK):
+            firewall.admit(new, gone, self._run)
+        self._links = links.require()
+        addresses.tell_the_gate(self._run)
 
     def activate(self, sandbox: Sandbox, found: Survey) -> None:
         try:
@@ -286,13 +330,26 @@ class JailProvisioner:
 
     def seed(self, launch: Launch, seeds: Mapping[str, str]) -> None:
         name = launch.name
-        if not home.has_account(name, self._config, launch.owner):
+        is_new = self._host.dataset(name, f"/root@{BASELINE}") is None
+        # A new copy has its origin's account and host name.
+        if is_new or not home.has_account(name, self._config, launch.owner):
             home.make_account(name, launch.owner)
         home.seed(launch, self._config, seeds)
-        if self._host.dataset(name, f"/root@{BASELINE}") is None:
+        if is_new:
             snapshots.take([f"{self._config.dataset(name)}/root"], BASELINE)
 
+    def _build_for_copies(self, planned: Plan) -> None:
+        """`keyless here` needs the declared image, also while the template keeps an old one."""
+        built = {step.detail for step in planned.steps}
+        for template in (each for each in self._declared.kept if each.copies and each.name not in planned.problems):
+            image = self._images[template.name]
+            is_due = image.title not in built and not images.is_ready(image, self._host)
+            if is_due and self._run.does(str(Step(template.name, Action.BUILD, image.title))):
+                self.build(template)
+            built.add(image.title)
+
     def finish(self, planned: Plan) -> None:
+        self._build_for_copies(planned)
         self._delete_images({image.name for image in self._images.values()}, planned)
         software.install(self._run, packages=self._declared.packages, npm_projects=self._declared.npm_projects)
 
@@ -303,6 +360,7 @@ class JailProvisioner:
                 images.destroy(name)
 
     def uninstall(self, planned: Plan, discard: bool) -> None:
+        self._finish_sweeping()
         self._delete_images((), planned)
         installation.uninstall(self._config, self._run)
         if not discard and (kept := ", ".join(self._ours())):

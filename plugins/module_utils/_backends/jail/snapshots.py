@@ -17,7 +17,7 @@ from ..._systems.bastille import config as bastille
 from ..._systems.bastille import host as hosts
 from ..._systems.zfs import changes, datasets, plan, snapshots
 from ..._systems.zfs.datasets import Dataset
-from . import clones, home, store
+from . import clones, home, origins, store
 
 # It tells ours from those of a backup program.
 _PREFIX = "keyless-"
@@ -65,7 +65,7 @@ def renew_baseline(name: str) -> None:
         snapshots.destroy([f"{part}@{_DRAFT}" for part in parts])
         snapshots.take(parts, _DRAFT)
         for part in parts:
-            snapshots.destroy([f"{part}@{BASELINE}"])
+            origins.let_go(f"{part}@{BASELINE}")
             run(["zfs", "rename", f"{part}@{_DRAFT}", f"{part}@{BASELINE}"])
 
 

@@ -65,7 +65,7 @@ def destroy(name: str, config: Config) -> None:
     _begin(name)
     try:
         if dataset:
-            datasets.destroy_tree(dataset, patience=120 if kernel.is_dying(name) else 3)
+            datasets.destroy_tree(dataset, patience=_patience(name))
         for each in (each for each in kernel.mounted() if mounts.is_within(each.path, directory)):
             raise KeylessError(f"{directory} was not deleted, because {each.path} is still mounted.")
     except KeylessError:
@@ -81,6 +81,23 @@ def destroy(name: str, config: Config) -> None:
     if log.exists():
         log.rename(f"{log}-{time.strftime('%Y-%m-%d-%H%M%S')}")
     journal(name).unlink()
+
+
+def move_away(name: str, target: str, config: Config) -> None:
+    """Rename a stopped jail's datasets. What stays is the remains of a deletion, which `destroy` finishes."""
+    lifecycle.clean_up(name, config)
+    _begin(name)
+    try:
+        datasets.move_tree(str(config.dataset(name)), target, patience=_patience(name))
+    except KeylessError:
+        if (config.directory(name) / "jail.conf").exists():
+            journal(name).unlink()
+        raise
+
+
+def _patience(name: str) -> int:
+    """The seconds for which its root may stay busy."""
+    return 120 if kernel.is_dying(name) else 3
 
 
 def set_quota(name: str, quota: int, config: Config) -> None:

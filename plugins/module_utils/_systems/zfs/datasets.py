@@ -144,20 +144,34 @@ def destroy_tree(top: str, *, patience: float = 3) -> None:
     tree = read([top])
     if top not in tree:
         return
-    reasons = obstacles(top, tree) + [
+    require_destroyable(top, tree)
+    _while_unmounted(tree, ["zfs", "destroy", "-r", top], patience)
+
+
+def require_destroyable(top: str, datasets: Mapping[str, Dataset]) -> None:
+    reasons = obstacles(top, datasets) + [
         f"{each.name} is a volume, which may be in use; destroy it by hand"
-        for each in tree.values()
+        for each in subtree(top, datasets)
         if not each.is_snapshot and each.mountpoint is None
     ]
     if reasons:
         raise KeylessError(f"{top} was not destroyed: {'; '.join(reasons)}.")
+
+
+def move_tree(top: str, target: str, *, patience: float = 3) -> None:
+    """Rename `top` and leave it unmounted. Its clones stay mounted, and may be in use."""
+    _while_unmounted(read([top]), ["zfs", "rename", "-u", top, target], patience)
+
+
+def _while_unmounted(tree: Mapping[str, Dataset], command: Sequence[str], patience: float) -> None:
+    """After a failure, all is mounted again."""
     mounted = sorted((each for each in tree.values() if each.mounted), key=lambda each: each.mountpoint or "")
     unmounted: list[str] = []
     try:
         for each in reversed(mounted):
             _unmount(each.name, patience)
             unmounted.append(each.name)
-        run(["zfs", "destroy", "-r", top])
+        run(command)
     except KeylessError:
         for name in reversed(unmounted):
             run(["zfs", "mount", name], check=False)
