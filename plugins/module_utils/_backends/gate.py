@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._base import files
+from .._base import files, roots
 from .._base.changes import Run
 from .._base.commands import SYSTEM_PYTHON, lasting_python
 from .._gate import keys
@@ -20,7 +20,7 @@ def set_up(options: dict[str, Any], run: Run) -> dict[str, Any]:
 
 def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str], run: Run) -> dict[str, Any]:
     # A query need not wait for the host to compile these.
-    from .._gate import converge, declared_keys, services, squid, store
+    from .._gate import converge, declared_keys, expiry, openings, presets, services, squid, store
     from .._gate.wanted import Wanted, last_certificate, with_hosts_own
     from .jail import addresses
 
@@ -40,8 +40,14 @@ def _bring_to(host: Host, state: str, certificate: str, sources: dict[str, str],
         services.install_log_keeper(sources, lasting_python() if host.jails else SYSTEM_PYTHON, run)
         upstream = host.upstream and replace(host.upstream, certificate=certificate)
         jails = addresses.callers(host, run.check_mode) if host.jails else None
-        renewed = converge.converge(with_hosts_own(Wanted(tuple(host.kept), upstream, settings, jails)), run)
-        run.write([declared_keys.entry(host)], "configure the gate")
+        wanted = with_hosts_own(Wanted(tuple(host.kept), upstream, settings, jails))
+        renewed = converge.converge(wanted, run)
+        run.write([declared_keys.entry(host), presets.entry(host)], "configure the gate")
+        opened = sorted({each.sandbox for each in wanted.openings if wanted.openings_of(each.sandbox)})
+        if opened and roots.COMMAND.exists():
+            expiry.ensure_timer(run)
+        for name in opened if run.check_mode else ():
+            run.warn(openings.notice(name, wanted.openings_of(name)))
     # On a jail host the firewall's role comes in between, and hands out addresses.
     if state == "updated" and not host.jails and not host.gate.rotate and squid.is_installed():
         return {"complete_with": certificate}

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from .._base.display import printable
 from .._gate.decisions import Decision
 from .._gate.journal.lines import timestamp
+from .._model.egress import authority
+from .._model.opening import Opening
 
 if TYPE_CHECKING:
     from .._gate.charges import Charge
@@ -14,11 +16,17 @@ if TYPE_CHECKING:
 
 def as_json(decision: Decision, charge: Charge | None = None) -> dict[str, object]:
     told = {**decision._asdict(), "time": timestamp(decision.time), "model": _model(decision, charge)}
-    del told["call"]
+    for name in ("call",) if decision.until else ("call", "until", "user"):
+        del told[name]
     return {**told, **{name: getattr(charge, name, None) for name in ("input_tokens", "output_tokens", "cost")}}
 
 
 def as_text(decision: Decision, charge: Charge | None = None) -> str:
+    if decision.until:
+        opened = f"  until {decision.until}, by {decision.user}" if decision.allowed else ""
+        return printable(
+            f"{timestamp(decision.time)}  {decision.by:<8}  {decision.reason:<7}  {decision.target}{opened}"
+        )
     verdict = "allowed" if decision.allowed else "DENIED"
     outcome = [None if decision.allowed else decision.cause or decision.reason, str(decision.status or "")]
     details = [
@@ -32,6 +40,11 @@ def as_text(decision: Decision, charge: Charge | None = None) -> str:
     # Most lines need nothing done to them, and there can be millions.
     told = told if told.isprintable() and "\\" not in told else printable(told)
     return f"{timestamp(decision.time)}  {decision.by:<8}  {verdict:<7}  {told}"
+
+
+def opening_as_json(opening: Opening) -> dict[str, object]:
+    target, until = authority(*opening.destination), timestamp(opening.until)
+    return {"sandbox": opening.sandbox, "target": target, "until": until, "user": opening.user}
 
 
 def _model(decision: Decision, charge: Charge | None) -> str | None:

@@ -17,6 +17,7 @@ VERBS = (
     *("up", "down", "forward", "services", "cp", "ssh-config", "sshd", "git"),
     "here",
     *("task", "tasks", "show", "wait", "cancel"),
+    "allow",
 )
 _OVERVIEW = """\
 a day's work:

@@ -48,6 +48,11 @@ def _dispatch(words: list[str]) -> int:
         return dispatcher.dispatch()
     if words[:1] == ["--run-task"] and len(words) == 2:
         return _run_task(words[1])
+    if words == ["--expire"]:
+        from .._gate.expiry import Timer
+        from .output import remark
+
+        Timer(remark).run()
     from . import completion, grammar
 
     if words[:1] == ["--complete"]:

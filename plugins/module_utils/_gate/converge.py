@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from .._model.sandbox import Access
 from .._systems import accounts
 from .._systems.services import lifecycle
 from .._systems.services.spec import Service
-from . import brake, edits, pages, ports, revocation, services, squid, squid_config, store
+from . import brake, clock, edits, opening_log, openings, pages, ports, revocation, services, squid, squid_config, store
 from .store import ACCOUNT, Caller, Roster
 from .wanted import MANAGER, Wanted, load
 
@@ -46,7 +47,8 @@ def next_roster(wanted: Wanted, before: Roster, braked: Collection[str] = ()) ->
     callers = {}
     for name, slot in slots.items():
         access = Access() if name in braked else present[name]
-        callers[name] = Caller(name, slot, access.egress, bool(access.models), addresses.get(name, ""), name in braked)
+        caller = Caller(name, slot, access.egress, bool(access.models), addresses.get(name, ""), name in braked)
+        callers[name] = replace(caller, openings=wanted.openings_of(name), may_open=present[name].allow)
     proxy = Destination(wanted.upstream.address, wanted.upstream.port) if wanted.upstream else None
     return Roster(wanted.settings.base_port, last_slot, callers, proxy, wanted.jails.gate if wanted.jails else "")
 
@@ -77,6 +79,7 @@ def plan(
         wanted.entry(),
         Entry(store.NAMES, "".join(f"{name}\n" for name in wanted.names), secret=True),
         *pages.entries(),
+        *([clock.PROGRAM] if roster.openings else []),
         Entry(squid_config.PROXY_CERTIFICATE, upstream.certificate if upstream else ""),
     ]
     config = Entry(squid.CONFIG_FILE, text, 0o640, group=ACCOUNT, secret=True)
@@ -90,6 +93,7 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     before = store.load_roster()
     stored_keys = _stored_keys(wanted)
     planned = plan(wanted, before, stored_keys, store.new_secret, brake.names())
+    openings.keep_only(planned.roster.openings, run)
     outdated = files.outdated([*planned.files, planned.config, planned.roster.entry()])
     surplus_keys = [name for name in store.names_with_keys() if name not in wanted.aliases]
     both = (services.gate(), services.log_keeper(wanted.settings))
@@ -122,6 +126,10 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
     _await_loaded(planned)
     edits.note_loaded()
     _end_revoked_connections(planned, before, run.warn)
+    try:
+        opening_log.note(before, planned.roster, time.time())
+    except OSError as error:
+        run.warn(f"The log of openings cannot be written: {error}")
     # Last, so that a run cut short before this line still knows next time what was withdrawn.
     files.write(planned.roster.entry())
     for name in surplus_keys:
@@ -146,7 +154,8 @@ def drift(wanted: Wanted) -> list[str]:
     # A copy that is being made or deleted may be at the gate or not.
     there = (each for each in wanted.copies if each.stage == "made" or each.name in roster.callers)
     copies = tuple(replace(each, stage="making") if each.stage == "removing" else each for each in there)
-    wanted = replace(wanted, copies=copies)
+    # An opening stays in the file for a moment after its end. Squid refuses it all the same.
+    wanted = replace(wanted, copies=copies, openings=openings.stored())
     planned = plan(wanted, roster, _stored_keys(wanted), store.new_secret, brake.names())
     if not files.is_current(planned.config):
         return [f"{squid.CONFIG_FILE} is not what the declaration gives"]
@@ -192,15 +201,15 @@ def _end_revoked_connections(planned: Plan, before: Roster, warn: Callable[[str]
     revoked = revocation.no_longer_allowed(open_now(), before, planned.roster)
     revocation.cut(revoked, warn)
     if revoked and not wait_until(lambda: set(revoked).isdisjoint(open_now()), 5):
-        warn("This kernel cannot end single connections. The gate was restarted instead, which ended all of them.")
+        warn(revocation.RESTARTED_INSTEAD)
         lifecycle.restart(services.gate())
         _await_loaded(planned)
 
 
 def remove(run: Run) -> None:
-    for service in (services.gate(), Service(services.LOG_KEEPER)):
+    for service in (services.timer(), services.gate(), Service(services.LOG_KEEPER)):
         lifecycle.remove(run, service)
-    run.remove(store.CONFIG, store.NAMES, store.STATE, store.LOGS, services.PROGRAMS)
+    run.remove(store.CONFIG, store.NAMES, store.STATE, store.LOGS, opening_log.DIRECTORY, services.PROGRAMS)
     if accounts.find(ACCOUNT) and run.does(f"remove the account {ACCOUNT}"):
         accounts.remove(ACCOUNT)
 

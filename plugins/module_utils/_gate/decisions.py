@@ -35,6 +35,9 @@ class Decision(NamedTuple):
     model: str | None = None
     #: What the proxy files this call under.
     call: str | None = None
+    #: These two are for the beginning or the end of an opening, which is no request.
+    until: str | None = None
+    user: str | None = None
 
     @property
     def began(self) -> float:
@@ -52,6 +55,9 @@ def parse(line: str | bytes) -> Decision | None:
         return None
     time, fields = found
     reason, action, status = lines.decision(fields), unquote(fields["method"]), int(fields["status"])
+    if "until" in fields:
+        event = Decision(time, "operator", reason == "opened", reason, action, fields["target"])
+        return event._replace(until=fields["until"], user=unquote(fields.get("user", "")))
     if "target" in fields:
         return Decision(time, "firewall", False, reason, action, unquote(fields["target"]), None, lines.count(fields))
     target = fields.get("route") or authority(unquote(fields.get("host", "")), fields.get("port", ""))

@@ -19,6 +19,12 @@ REFUSALS = {
     "too_many_connections": f"this sandbox has {shares.CONNECTIONS} connections open, which is its share.",
     "too_large": "a model call must be smaller than 50 MB.",
 }
+#: In place of the page of unlisted_host, where that command would work.
+OPENABLE = "unlisted_host_openable"
+_OPENABLE_TEXT = (
+    "%H:%p is not in this sandbox's `egress` list. On the host, `keyless allow @Squid{%{sandbox}note} %H:%p` "
+    "opens it for an hour, and `keyless why` gives the line to add."
+)
 # The others get 403.
 STATUSES = {"too_many_connections": "429:", "too_large": "413:"}
 
@@ -44,8 +50,9 @@ def name_of(refusal: str) -> str:
 
 def entries() -> list[Entry]:
     failures = {**{name: f"Squid reports {name}" for name in _OTHER_FAILURES.split()}, **_FAILURES}
+    refusals = {**REFUSALS, OPENABLE: _OPENABLE_TEXT}
     texts = {
-        **{name_of(refusal): f"Refused by the keyless gate: {reason}\n" for refusal, reason in REFUSALS.items()},
+        **{name_of(refusal): f"Refused by the keyless gate: {reason}\n" for refusal, reason in refusals.items()},
         **{f"ERR_{name}": f"The keyless gate could not pass this on: {cause}.\n" for name, cause in failures.items()},
         "error-details.txt": "",
     }

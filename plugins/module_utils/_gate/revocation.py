@@ -11,6 +11,10 @@ from .._systems.macos import tunnels
 from .squid import Connection
 from .store import Roster
 
+RESTARTED_INSTEAD = (
+    "This kernel cannot end single connections. The gate was restarted instead, which ended all of them."
+)
+
 
 def no_longer_allowed(connections: Iterable[Connection], before: Roster, now: Roster) -> list[Connection]:
     owners = {(caller.address, port): name for name, caller in now.callers.items() for port in now.ports_of(name)}
@@ -31,7 +35,7 @@ def _is_allowed(connection: Connection, name: str, before: Roster, now: Roster) 
     if is_model_call:
         return True
     # Squid does not tell where a name led, so any name on that port may have led to an address now withdrawn.
-    withdrawn = set(before.callers[name].rules) - set(caller.rules) if name in before.callers else set()
+    withdrawn = before.callers[name].destinations - caller.destinations if name in before.callers else set()
     addresses = (egress.as_address(rule.host) for rule in withdrawn if rule.port == connection.port)
     return bool(egress.as_address(connection.host)) or not any(egress.is_internal(one) for one in addresses if one)
 

@@ -1,4 +1,4 @@
-"""The gate's two services: Squid, and the keeper of its logs."""
+"""The gate's services: Squid, the keeper of its logs, and the timer of its openings."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from .._systems.services.spec import HEADER, Service
 from . import squid, store
 
 LOG_KEEPER = "keyless-gate-logs"
+TIMER = "keyless-gate-timer"
 PROGRAMS = roots.PROGRAMS / "gate"
 _KEEPER = PROGRAMS / "keep-logs"
 _OF_THE_FIRST_RELEASE = (store.CONFIG / "logrotate.conf", store.CONFIG / "reopen-logs", store.LOGS / ".logrotate-state")
@@ -32,6 +33,11 @@ exec "$@"
 def gate() -> Service:
     wrapper = ["/bin/sh", "-c", _FOLLOW_NAME_SERVERS, "sh"] if system.NAME == "macos" else []
     return Service("keyless-gate", [*wrapper, *squid.command(), "-N"], store.ACCOUNT, "The sandboxes' gate (Squid)")
+
+
+def timer() -> Service:
+    """The first `keyless allow` installs it."""
+    return Service(TIMER, [str(roots.COMMAND), "--expire"], "root", "Ends the gate's openings", is_hardened=False)
 
 
 def log_keeper(settings: GateSettings) -> Service:

@@ -13,7 +13,7 @@ from .._model.egress import INTERNAL
 from .._model.host import Upstream
 from .._model.rules import acl
 from .._systems.services.spec import HEADER
-from . import pages, ports, shares, store
+from . import clock, pages, ports, shares, store
 from .store import Caller, Roster
 
 DIGEST_HEADER = "X-Keyless-Config"
@@ -105,6 +105,8 @@ def _decisions() -> Iterator[str]:
     for refusal in pages.REFUSALS:
         yield f"acl {refusal} annotate_transaction decision={refusal}"
         yield f"deny_info {pages.STATUSES.get(refusal, '')}{pages.name_of(refusal)} {refusal}"
+    yield f"acl {pages.OPENABLE} annotate_transaction decision=unlisted_host"
+    yield f"deny_info {pages.name_of(pages.OPENABLE)} {pages.OPENABLE}"
 
 
 def _manager(port: int, password: str) -> Iterator[str]:
@@ -151,6 +153,9 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     if upstream:
         yield from _peer(upstream)
     yield from roster.reserved.proxy_lines()
+    yield from roster.reserved.unopenable_lines()
+    if roster.openings:
+        yield clock.squid_line()
 
 
 def _peer(upstream: Upstream) -> Iterator[str]:

@@ -12,6 +12,7 @@ from .._base.errors import KeylessError
 from .._base.files import Entry
 from .._model import rules
 from .._model.egress import Destination
+from .._model.opening import Opening
 from . import ports
 
 ACCOUNT = "keyless-gate"
@@ -40,6 +41,14 @@ class Caller:
     address: str = ""
     # After `keyless stop`. It keeps its ports, and is refused everything.
     braked: bool = False
+    #: Its own and its template's.
+    openings: tuple[Opening, ...] = ()
+    #: Whether the inventory lets `keyless allow` open more.
+    may_open: bool = True
+
+    @property
+    def destinations(self) -> set[Destination]:
+        return {*self.rules, *(each.destination for each in self.openings)}
 
 
 @dataclass(frozen=True)
@@ -60,18 +69,38 @@ class Roster:
     def reserved(self) -> rules.Reserved:
         return rules.Reserved(self.base_port, self.address, self.proxy)
 
+    @property
+    def openings(self) -> set[Opening]:
+        return {each for caller in self.callers.values() for each in caller.openings}
+
     def rules_of(self, name: str, key: str = "", meter: Optional[rules.Meter] = None) -> Sequence[rules.Rule]:
         caller = self.callers[name]
-        open_to = rules.policy(caller.rules, key if caller.has_models else None, self.reserved, meter)
+        # A caller whose name begins with _ is no sandbox.
+        hint = rules.Hint(name) if caller.may_open and not name.startswith("_") else None
+        open_to = rules.policy(
+            caller.rules, key if caller.has_models else None, self.reserved, meter, caller.openings, hint
+        )
         return rules.STOPPED if caller.braked else open_to
 
     def entry(self) -> Entry:
         return FORMAT.entry(_ROSTER, self)
 
 
+def encode_opening(opening: Opening) -> records.Json:
+    return records.pick(opening, "sandbox", "destination", "until", "user")
+
+
+def _encode_caller(caller: Caller) -> records.Json:
+    # One that has no use for the later keys keeps the entry that the first release wrote.
+    return {
+        **records.pick(caller, "name", "slot", "rules", "has_models", "address", "braked"),
+        **({"openings": list(map(encode_opening, caller.openings))} if caller.openings else {}),
+        **({} if caller.may_open else {"may_open": False}),
+    }
+
+
 def _encode(roster: Roster) -> records.Json:
-    stored = ("name", "slot", "rules", "has_models", "address", "braked")
-    callers = {name: records.pick(caller, *stored) for name, caller in roster.callers.items()}
+    callers = {name: _encode_caller(caller) for name, caller in roster.callers.items()}
     return {**records.pick(roster, "base_port", "last_slot", "proxy", "address"), "callers": callers}
 
 

@@ -9,8 +9,9 @@ from .._base.errors import KeylessError
 from .._base.records import Json, pick
 from .._model.egress import Destination
 from .._model.host import GateSettings, Upstream
+from .._model.opening import Opening
 from .._model.sandbox import Access
-from . import register, store
+from . import openings, register, store
 from .register import Copy
 
 #: Its key file holds the password of Squid's reports. No sandbox can have this name.
@@ -37,6 +38,7 @@ class Wanted:
     jails: Optional[Jails] = None
     #: The host's own doing, which is stored apart.
     copies: tuple[Copy, ...] = ()
+    openings: tuple[Opening, ...] = ()
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -68,6 +70,13 @@ class Wanted:
     def key_holder(self, name: str) -> str:
         """A copy's calls are paid with its template's key."""
         return next((each.template for each in self.copies if each.name == name), name)
+
+    def openings_of(self, name: str) -> tuple[Opening, ...]:
+        """Its own and its template's, as far as the inventory allows any."""
+        owners = (name, self.key_holder(name))
+        found = tuple(each for each in self.openings if each.sandbox in owners)
+        caller = self.callers.get(name) if found else None
+        return found if caller and caller.allow and caller.state == "present" else ()
 
     def entry(self) -> files.Entry:
         return FORMAT.entry(_FILE, self)
@@ -101,7 +110,7 @@ def load() -> Wanted:
 
 def with_hosts_own(wanted: Wanted) -> Wanted:
     """With what the `keyless` command has added. Hold the gate's lock from here until it is applied."""
-    return replace(wanted, copies=register.every())
+    return replace(wanted, copies=register.every(), openings=openings.every())
 
 
 def last_certificate() -> str:

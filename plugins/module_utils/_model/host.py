@@ -75,6 +75,8 @@ class Host:
     #: Whether the role keyless_proxy runs the upstream.
     proxy_is_ours: bool = False
     remote_keys: RemoteKeys = field(default_factory=RemoteKeys)
+    #: The entries of `egress` that each preset stands for.
+    presets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def kept(self) -> list[Sandbox]:

@@ -6,13 +6,14 @@ import contextlib
 import functools
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .._base.errors import KeylessError, prefixed
-from . import values
+from . import egress, values
 from .egress import Destination, as_address
 from .reader import Field
+from .rules import Reserved
 
 MAX_RULES = 2000
 MAX_NESTING = 20
@@ -26,9 +27,30 @@ _PRIVATE_SUFFIXES = ("lan", "local", "internal", "test")
 def read_egress(field: Field, presets: Mapping[str, Any]) -> tuple[Destination, ...]:
     rules = field.each(lambda entry: tuple(_expand(entry, presets, (), set())))
     flat = sorted({rule for group in rules for rule in group})
-    if len(flat) > MAX_RULES:
-        field.complain(f"it comes to {len(flat)} pairs of host and port. Keep to {MAX_RULES}, or use wildcards.")
+    check_count(field, flat)
     return tuple(flat)
+
+
+def check_count(field: Field, listed: Collection[Destination]) -> None:
+    if len(listed) > MAX_RULES:
+        field.complain(f"it comes to {len(listed)} pairs of host and port. Keep to {MAX_RULES}, or use wildcards.")
+
+
+def check_reserved(field: Field, listed: Iterable[Destination], reserved: Reserved) -> None:
+    for host, port in listed:
+        if reserved.owner(host, port) == "gate":
+            field.complain(f"port {port} on this host belongs to the gate and other sandboxes. Use another port.")
+        elif reserved.owner(host, port):
+            field.complain(f"port {port} there is the proxy, admin routes included. Remove it: `models` grants models.")
+
+
+def spelt_out(presets: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    """Each preset as plain entries. A faulty one is left out, since it is an error only where it is used."""
+    found = {}
+    for name in presets:
+        with contextlib.suppress(KeylessError):
+            found[name] = tuple(egress.authority(*each) for each in _expand(f"@{name}", presets, (), set()))
+    return found
 
 
 def presets_used(field: Field, presets: Mapping[str, Any]) -> dict[str, tuple[Destination, ...]]:

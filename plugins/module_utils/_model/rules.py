@@ -5,15 +5,18 @@ So the configuration, `keyless why`, the ending of revoked connections and the m
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import egress
 from .egress import Address, Destination
+from .opening import PROVIDERS, Opening, deadlines
 
 PORT_SPAN = 1000
 METER_HEADER = "X-Keyless-Meter"
+#: The kind of ACL that matches until the time that it is given.
+CLOCK = "keyless_clock"
 
 
 class Request(NamedTuple):
@@ -82,6 +85,22 @@ class Reserved(NamedTuple):
             yield "acl to_proxy all-of proxy_port proxy_host"
             yield "acl reserved any-of to_proxy"
 
+    def unopenable_lines(self) -> Iterator[str]:
+        """What `keyless allow` refuses. These hosts are not listed, so none may be looked up."""
+        here = [*egress.THIS_HOST, *([self.gate_address] if self.gate_address else [])]
+        yield from acl("here_by_address", "dst -n", here)
+        yield "acl here_by_name dstdomain -n localhost"
+        yield "acl named_here any-of here_by_address here_by_name"
+        yield "acl named_gate all-of gate_ports named_here"
+        yield from acl("provider", "dstdomain -n", PROVIDERS)
+        yield "acl unopenable any-of provider named_gate"
+        if self.proxy:
+            host = self.proxy.host
+            kind = "dst -n" if egress.as_address(host) else "dstdomain -n"
+            yield "acl proxy_name any-of named_here" if egress.is_loopback(host) else f"acl proxy_name {kind} {host}"
+            yield "acl named_proxy all-of proxy_port proxy_name"
+            yield "acl unopenable any-of named_proxy"
+
 
 class Meter(NamedTuple):
     """On which the proxy counts a copy's spend, apart from that of its key."""
@@ -118,6 +137,20 @@ class Refusal(Rule):
 
 
 @dataclass(frozen=True)
+class Hint(Rule):
+    """The refusal of an unlisted host, with a page that names the command that would open it."""
+
+    sandbox: str
+
+    def squid_lines(self, caller: Caller) -> Iterator[str]:
+        yield f"acl {caller.egress}_named annotate_transaction sandbox={self.sandbox}"
+        yield f"http_access deny {caller.egress} !unopenable {caller.egress}_named unlisted_host_openable"
+
+    def decide(self, request: Request) -> Verdict | None:
+        return None
+
+
+@dataclass(frozen=True)
 class Models(Rule):
     """Model calls go to the proxy, with the sandbox's key."""
 
@@ -142,37 +175,68 @@ class Models(Rule):
         return [self.key, *([self.meter.name] if self.meter else [])]
 
 
+def _addresses_among(hosts: Iterable[str]) -> list[Address]:
+    return [address for address in map(egress.as_address, hosts) if address]
+
+
+def _listing(prefix: str, hosts: Sequence[str]) -> Iterator[str]:
+    """The ACL `prefix`_listed. `-n` forbids a lookup."""
+    wildcards = [host[1:].replace(".", r"\.") + "$" for host in hosts if host.startswith("*.")]
+    names = [host for host in hosts if not host.startswith("*.") and not egress.as_address(host)]
+    kinds = (
+        ("name", "dstdomain -n", names),
+        ("below", "dstdom_regex -n -i", wildcards),
+        ("ip", "dst -n", _addresses_among(hosts)),
+    )
+    for suffix, kind, values in kinds:
+        if values:
+            yield from acl(f"{prefix}_{suffix}", kind, values)
+            yield f"acl {prefix}_listed any-of {prefix}_{suffix}"
+
+
 @dataclass(frozen=True)
 class Hosts(Rule):
-    """The hosts that are listed with one port."""
+    """The hosts that are listed or opened with one port. It decides as at a time when none has expired."""
 
     port: int
     hosts: Sequence[str]
     reserved: Reserved
+    #: When those of them end that `keyless allow` has opened.
+    until: Mapping[str, int] = field(default_factory=dict)
 
     def squid_lines(self, caller: Caller) -> Iterator[str]:
-        """`-n` forbids a lookup. ACLs that resolve a name come only after one that found it listed."""
-        prefix, addresses = f"{caller.egress}_{self.port}", self._addresses()
-        wildcards = [host[1:].replace(".", r"\.") + "$" for host in self.hosts if host.startswith("*.")]
-        names = [host for host in self.hosts if not host.startswith("*.") and not egress.as_address(host)]
-        kinds = (
-            ("name", "dstdomain -n", names),
-            ("below", "dstdom_regex -n -i", wildcards),
-            ("ip", "dst -n", addresses),
-        )
-        for suffix, kind, values in kinds:
-            if values:
-                yield from acl(f"{prefix}_{suffix}", kind, values)
-                yield f"acl {prefix}_listed any-of {prefix}_{suffix}"
+        """ACLs that resolve a name come only after one that found it listed."""
+        prefix, addresses = f"{caller.egress}_{self.port}", _addresses_among(self.hosts)
+        yield from _listing(prefix, self.hosts)
         internal = "internal"
         if any(map(egress.is_internal, addresses)):
             internal = f"{prefix}_internal"
             yield from acl(internal, "dst", egress.internal_except(addresses))
         yield f"acl {prefix} port {self.port}"
         listed = f"{caller.egress} {prefix} {prefix}_listed"
+        if self.until:
+            yield from self._expiry_lines(prefix, listed)
         yield f"http_access deny {listed} reserved reserved_port"
         yield f"http_access deny {listed} {internal} internal_address"
         yield f"http_access allow {listed} allowed"
+
+    def _expiry_lines(self, prefix: str, listed: str) -> Iterator[str]:
+        """They only refuse, so a clock that fails opens nothing. A host that `egress` lists does not wait for it."""
+        if lasting := [host for host in self.hosts if host not in self.until]:
+            yield from _listing(f"{prefix}_lasting", lasting)
+            yield f"acl {prefix}_current any-of {prefix}_lasting_listed"
+        of_addresses = []
+        for until in sorted(set(self.until.values())):
+            group, hosts = f"{prefix}_{until}", [host for host, end in self.until.items() if end == until]
+            yield from _listing(group, hosts)
+            yield f"acl {group}_in_time external {CLOCK} {until}"
+            yield f"acl {group} all-of {group}_listed {group}_in_time"
+            yield f"acl {prefix}_current any-of {group}"
+            if private := list(filter(egress.is_internal, _addresses_among(hosts))):
+                yield from acl(f"{group}_private", "dst", private)
+                of_addresses.append(f"http_access deny {listed} {group}_private !{group}_in_time internal_address")
+        yield f"http_access deny {listed} !{prefix}_current unlisted_host"
+        yield from of_addresses
 
     def decide(self, request: Request) -> Verdict | None:
         asked, entries = request.destination, (Destination(host, self.port) for host in self.hosts)
@@ -182,25 +246,33 @@ class Hosts(Rule):
         if any(self.reserved.owner(str(host), self.port) for host in (asked.host, *request.addresses)):
             return Verdict("reserved_port", listed)
         for address in request.addresses:
-            if egress.is_internal(address) and address not in self._addresses():
+            if egress.is_internal(address) and address not in _addresses_among(self.hosts):
                 return Verdict("internal_address", listed, address)
         return Verdict("allowed", listed)
-
-    def _addresses(self) -> list[Address]:
-        return [address for address in map(egress.as_address, self.hosts) if address]
 
 
 STOPPED = (Refusal("stopped", of_models=True), Refusal("stopped", of_models=False))
 
 
 def policy(
-    destinations: Sequence[Destination], key: str | None, reserved: Reserved, meter: Meter | None = None
+    destinations: Sequence[Destination],
+    key: str | None,
+    reserved: Reserved,
+    meter: Meter | None = None,
+    openings: Sequence[Opening] = (),
+    hint: Hint | None = None,
 ) -> Sequence[Rule]:
     """A running sandbox's rules, in order. Without a key it calls no model."""
-    ports = sorted({each.port for each in destinations})
+    opened = {each: until for each, until in deadlines(openings).items() if each not in destinations}
+
+    def on(port: int) -> Hosts:
+        until = {each.host: end for each, end in sorted(opened.items()) if each.port == port}
+        return Hosts(port, [*(each.host for each in destinations if each.port == port), *until], reserved, until)
+
     return (
         Refusal("no_models", of_models=True) if key is None else Models(key, meter),
-        *(Hosts(port, [each.host for each in destinations if each.port == port], reserved) for port in ports),
+        *map(on, sorted({each.port for each in (*destinations, *opened)})),
+        *([hint] if hint else []),
         Refusal("unlisted_host", of_models=False),
     )
 

@@ -145,7 +145,7 @@ def _network(places: Places, targets: Targets) -> Iterator[Check]:
 
     def tunnel(host: str, port: int) -> tuple[Attempt, Judge]:
         attempt = ("request", places.gate, places.egress_port, "CONNECT", authority(host, port))
-        return attempt, _gate_refuses("unlisted_host", "reserved_port")
+        return attempt, _gate_refuses("unlisted_host", pages.OPENABLE, "reserved_port")
 
     def datagram(host: str, port: int) -> tuple[Attempt, Judge]:
         return ("datagram", host, port), lambda _outcome: not targets.heard(host)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -11,19 +12,21 @@ from typing import Optional
 from urllib.parse import urlsplit
 
 from .._base.errors import KeylessError
+from .._gate import allowing
 from .._gate.converge import next_roster
+from .._gate.journal.lines import timestamp
 from .._gate.store import Roster
 from .._gate.wanted import Wanted
 from .._model import egress, rules
 from .._model.egress import Address, Destination, authority
 from .._model.exclusions import excluded_by, spares_committed
+from .._model.opening import PROVIDERS, deadlines
 from .._model.sandbox import Confinement, Workspace
 from . import loopback
 from .backend import Grant
 
 # A name's addresses, or None if the gate asks other name servers than this host does.
 Resolver = Callable[[str], Optional[list[Address]]]
-_PROVIDERS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
 _RESERVED = {
     "gate": "That port belongs to the gate, and no `egress` entry opens it.",
     "proxy": "That is the proxy, which no `egress` entry opens. `models` grants its models, through the gate.",
@@ -38,6 +41,8 @@ class Answer:
     rule: str | None = None
     #: The inventory line that would allow it.
     line: str | None = None
+    #: The command that would allow it for a while.
+    command: str | None = None
 
 
 def parse_destination(text: str) -> Destination:
@@ -58,9 +63,16 @@ def parse_destination(text: str) -> Destination:
     return Destination(name, port)
 
 
-def _egress_line(name: str, port: int) -> str:
-    whole = authority(name, port)
-    return f"egress: [{json.dumps(whole.removesuffix(':443') if port == 443 else whole)}]"
+def _remedies(missing: Destination, gate: Wanted, name: str) -> tuple[str, str | None]:
+    """The line for the inventory, and the command if that would work."""
+    entry = authority(*missing).removesuffix(":443")
+    line = f"egress: [{json.dumps(entry)}]"
+    try:
+        allowing.admitted(gate, name, [entry], {})
+    except KeylessError:
+        return line, None
+    # A running sandbox's clients would not ask the gate about loopback.
+    return line, None if egress.is_loopback(missing.host) else f"keyless allow {name} {shlex.quote(entry)}"
 
 
 def host(asked: Destination, gate: Wanted, sandbox: Confinement, resolve: Resolver) -> Answer:
@@ -71,22 +83,25 @@ def host(asked: Destination, gate: Wanted, sandbox: Confinement, resolve: Resolv
     reserved = next_roster(gate, Roster()).reserved
     if owner := reserved.owner(name, port):
         return Answer(False, _RESERVED[owner])
-    policy = rules.policy(declared.egress, None, reserved)
+    opened = gate.openings_of(sandbox.name)
+    policy = rules.policy(declared.egress, None, reserved, openings=opened)
     listed = rules.decide(policy, rules.Request(asked)).listed
     if listed is None:
-        if name in _PROVIDERS:
+        if name in PROVIDERS:
             return Answer(False, "That is a model provider. A sandbox reaches models through its gate, by `models`.")
         others = sorted({each.port for each in declared.egress if each.covers(name, each.port)})
         reason = f"`egress` lists that host only with port {', '.join(map(str, others))}." if others else ""
-        return Answer(False, reason or "No entry of `egress` names it.", line=_egress_line(name, port))
+        return Answer(False, reason or "No entry of `egress` names it.", None, *_remedies(asked, gate, sandbox.name))
     preset = next((one for one, members in declared.presets.items() if listed in members), None)
     rule = f"egress: {authority(*listed)}" + (f", from {preset}" if preset else "")
+    if listed not in declared.egress:
+        rule = f"keyless allow: {authority(*listed)}, until {timestamp(deadlines(opened)[listed])}"
     # Like the gate, it looks up only a name that is listed.
     addresses = [] if egress.as_address(name) else resolve(name)
     verdict = rules.decide(policy, rules.Request(asked, addresses or ()))
     if verdict.address:
         reason = f"`{rule}` lists it, but it leads to the private address {verdict.address}, which must be listed too."
-        return Answer(False, reason, rule, _egress_line(str(verdict.address), port))
+        return Answer(False, reason, rule, *_remedies(Destination(str(verdict.address), port), gate, sandbox.name))
     if not verdict.is_allowed:
         return Answer(False, f"`{rule}` lists it, but it leads to the gate or the proxy, which no entry opens.", rule)
     caveat = " If gate_dns_servers give it a private address, that must be listed too." if addresses is None else ""
@@ -114,7 +129,7 @@ def as_clients_see_it(
             return replace(verdict, reason=f"That is the host's port. `{verdict.rule}` lets any client reach it {way}.")
     if answer.allowed:
         is_bypassed = is_loopback or name in env.get("no_proxy", "").split(",")
-        if is_bypassed and (answer.rule or "").startswith("egress"):
+        if is_bypassed and (answer.rule or "").startswith(("egress", "keyless allow")):
             most = "Go and Java" if is_loopback and name not in env.get("no_proxy", "").split(",") else "Most clients"
             caveat = f"{most} do not ask the gate about that address. Use one that can be made to: curl --noproxy ''."
             return replace(answer, reason=f"{answer.reason} {caveat}")
@@ -122,7 +137,7 @@ def as_clients_see_it(
     if shares_loopback and (is_loopback or is_own):
         if any(each.port == port for each in sandbox.ports):
             return Answer(True, "That is for the sandbox's own server, and `ports` lists it.", f"ports: {port}")
-        return replace(answer, line=None) if is_own else answer
+        return replace(answer, line=None, command=None) if is_own else answer
     if is_own and answer.rule is None:
         return Answer(True, "That is the sandbox's own address. Its own servers answer there.", "its own address")
     if is_loopback and answer.line:

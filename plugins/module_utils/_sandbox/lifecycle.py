@@ -11,7 +11,7 @@ from .._base import files, roots, trees
 from .._base.changes import Run
 from .._base.errors import KeylessError, prefixed
 from .._base.locks import SandboxLocks
-from .._gate import brake, register
+from .._gate import brake, openings, register
 from .._gate.register import Copy
 from .._model.host import Host
 from .._model.sandbox import Sandbox
@@ -264,6 +264,7 @@ class Lifecycle:
         resets.forget(name)
         preparation.forget(name)
         brake.release(name)
+        openings.forget(name)
 
     def _diffs(self, fit: Fit) -> list[dict[str, str]]:
         def shown(text: str | None) -> str:

@@ -19,7 +19,7 @@ from typing import IO, Any, NoReturn
 from .._base import files, forks, listeners, roots
 from .._base.errors import KeylessError
 from .._gate import converge as gate
-from .._gate import decisions, squid, wanted
+from .._gate import decisions, expiry, openings, squid, wanted
 from .._gate import store as gate_store
 from .._inside.probe import PIECE
 from .._model.egress import authority
@@ -54,7 +54,7 @@ def verify(backend: Backend, names: Sequence[str], all_files: bool = False) -> d
                     yield functools.partial(_probed, backend, boundary, common, Search(keys), all_files)
 
         results = forks.side_by_side(jobs(), _AT_ONCE)
-    return {name: [of_the_gate, *(rows or died)] for name, rows in zip(names, results)}
+    return {name: [of_the_gate, *_openings(name), *(rows or died)] for name, rows in zip(names, results)}
 
 
 def _inspected(layer: str, faults: Sequence[str]) -> Row:
@@ -74,6 +74,20 @@ def _inspect_gate() -> Row:
             return _inspected(layer, faults)
     except (KeylessError, OSError) as error:
         return row(layer, "unknown", str(error))
+
+
+def _openings(name: str) -> list[Row]:
+    """What the gate was last given, which is where the inventory does not tell the whole."""
+    try:
+        caller = gate_store.load_roster().callers.get(name)
+        if caller is None or not caller.openings:
+            return []
+        held = "; ".join(openings.described(name, caller.openings))
+        if faults := expiry.faults():
+            return [_inspected("openings", [f"`keyless allow` has opened {held}", *faults])]
+        return [row("openings", "open", f"`keyless allow` has opened {held}")]
+    except (KeylessError, OSError) as error:
+        return [row("openings", "unknown", str(error))]
 
 
 def _from_the_host(boundary: Boundary) -> list[Row]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._base.errors import KeylessError
 from ...module_utils._gate.ports import DEFAULT_BASE_PORT
-from ...module_utils._model import values
+from ...module_utils._model import read_egress, values
 from ...module_utils._model.egress import Destination, as_address
 from ...module_utils._model.fields import BACKENDS, FIELDS, merge_defaults, read_sandbox, unenforced
 from ...module_utils._model.host import GateSettings, Host
@@ -70,12 +70,12 @@ def read_host(
             _check_enforceable(field, sandbox, backends)
             _check_copies(field, sandbox)
             _check_models(field, sandbox, proxy)
-            _check_egress(field["egress"], sandbox, reserved)
+            read_egress.check_reserved(field["egress"], sandbox.egress, reserved)
             environment.check(field, sandbox, catalog.components(sandbox, platform), backends)
             if platform != "freebsd":
                 macos.check_ports(field["ports"], sandbox, (platform, backend) == ("macos", "srt"), port_owners)
         sandboxes.append(with_models(field, sandbox, proxy, catalog))
-    host = Host(name, backend, tuple(sandboxes), gate, upstream)
+    host = Host(name, backend, tuple(sandboxes), gate, upstream, presets=read_egress.spelt_out(catalog.presets))
     if proxy:
         host = replace(host, proxy_is_ours=proxy.managed, remote_keys=proxy.remote_keys)
     if platform == "freebsd":
@@ -191,11 +191,3 @@ def _check_models(field: Field, sandbox: Sandbox, proxy: Proxy | None) -> None:
 def _provider_keys(proxy: Proxy | None) -> list[str]:
     # Short ones are stand-ins, such as "none" for a local server.
     return [model.api_key for model in (proxy and proxy.models) or () if len(model.api_key) >= 16]
-
-
-def _check_egress(field: Field, sandbox: Sandbox, reserved: Reserved) -> None:
-    for host, port in sandbox.egress:
-        if reserved.owner(host, port) == "gate":
-            field.complain(f"port {port} on this host belongs to the gate and other sandboxes. Use another port.")
-        elif reserved.owner(host, port):
-            field.complain(f"port {port} there is the proxy, admin routes included. Remove it: `models` grants models.")

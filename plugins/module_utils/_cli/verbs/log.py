@@ -13,7 +13,7 @@ from typing import Any
 
 from ..._backends.choice import for_this_host
 from ..._base import disks
-from ..._gate import decisions, queries
+from ..._gate import decisions, opening_log, queries
 from ..._gate.charges import Charges, ask_as
 from ..._gate.journal.reading import Reading
 from ..decisions import as_json, as_text
@@ -41,7 +41,8 @@ def log(options: argparse.Namespace) -> int:
     for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
     with contextlib.ExitStack() as stack:
-        readings = [stack.enter_context(Reading(each, since)) for each in queries.logs_of(name)]
+        logs = [*([] if options.denied else [opening_log.of(name)]), *queries.logs_of(name)]
+        readings = [stack.enter_context(Reading(each, since)) for each in logs]
         show(each.lines() for each in readings)
         while options.follow:
             time.sleep(_POLL_SECONDS)

@@ -10,7 +10,7 @@ from typing import Any
 from ..._backends.choice import for_this_host
 from ..._base import disks, display
 from ..._base.errors import KeylessError
-from ..._gate import brake, queries, register, spend, store, wanted
+from ..._gate import brake, openings, queries, register, spend, store, wanted
 from ..._gate.wanted import Wanted
 from ..._model.sandbox import Confinement
 from ..._sandbox import preparation, resets
@@ -96,6 +96,8 @@ def _row(backend: Backend, gate: Wanted, name: str) -> dict[str, Any]:
     refusals = queries.refusals(name, time.time() - _DAY, _REFUSALS_SHOWN)
     is_up, trouble = _liveness(name, sandbox, usage, backend.lives_on) if state != "stopped" else (False, [])
     kill_note, kill = usage.memory_kill or ("", None)
+    opened = gate.openings_of(name)
+    trouble += [openings.notice(name, opened)] * (state != "stopped")
     return {
         "state": state,
         "note": " ".join(filter(None, [note, kill_note, preparation.unfinished_notice(sandbox), *trouble])),
@@ -107,6 +109,7 @@ def _row(backend: Backend, gate: Wanted, name: str) -> dict[str, Any]:
         "spend": {"used": None, "limit": budget.usd, "per": budget.per},
         "refusals": refusals.total,
         "last_refusals": [decisions.as_json(each) for each in refusals.last],
+        "openings": [decisions.opening_as_json(each) for each in opened],
     }
 
 
@@ -125,6 +128,7 @@ def _kept_row(name: str, usage: Usage) -> dict[str, Any]:
         "spend": {"used": None, "limit": None, "per": None},
         "refusals": 0,
         "last_refusals": [],
+        "openings": [],
     }
 
 

@@ -45,10 +45,14 @@ def why(options: argparse.Namespace) -> int:
         declared = "a change to `state` or `copies` of its template" if register.has(name) else "state: present"
         how = f"`keyless start {brake.holder(name)}`" if brake.is_on(name) else declared
         answer = explain.Answer(False, f"{name} is stopped. After {how}, it is allowed: {answer.reason}", answer.rule)
+    if brake.is_on(name):
+        answer = dataclasses.replace(answer, command=None)
     if options.json:
         say_json({"sandbox": name, "target": target, **dataclasses.asdict(answer)})
     else:
         lines = [f"{'allowed' if answer.allowed else 'refused'}: {target}", answer.reason]
+        if answer.command:
+            lines += ["To open it for an hour:", f"  {answer.command}"]
         if answer.line:
             declared = register.template_of(name)
             lines += [
