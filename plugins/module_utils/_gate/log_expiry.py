@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .._base import files, state
 from .._base.errors import KeylessError
-from . import decisions, queries, store
+from . import decisions, opening_log, queries, store
 from .journal.layout import logs_in
 
 COPIES_KEPT = 100
@@ -27,7 +27,7 @@ def note_deleted(name: str, declared: Collection[str]) -> None:
         earlier = []
     names = [each for each in dict.fromkeys([*earlier, name]) if each not in declared]
     for expired in names[:-COPIES_KEPT]:
-        for log in queries.logs_of(expired):
+        for log in (*queries.logs_of(expired), opening_log.of(expired)):
             for path in (*log.paths(), log.history, log.index_file):
                 files.remove(path)
         decisions.forget_probe_runs(expired)
