@@ -7,6 +7,7 @@ import hashlib
 import os
 import pwd
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .._backends.choice import for_this_host
@@ -21,6 +22,7 @@ from .._model.sandbox import Sandbox
 from .._sandbox import drift, preparation, sources, templates
 from .._sandbox.backend import Backend
 from .._sandbox.copying import making, places
+from .._sandbox.tasks import recycling
 from .output import remark
 
 
@@ -39,8 +41,11 @@ def caller_uid() -> int:
     return next(iter(named), 0)
 
 
-def copy_for(directory: str | os.PathLike[str], template: str | None) -> str:
-    """The name of the caller's copy of that directory, or of the git project around it. It is made at first use."""
+def copy_for(directory: str | os.PathLike[str], template: str | None, *, is_worked_in: bool = False) -> str:
+    """The name of the caller's copy of that directory, or of the git project around it. It is made at first use.
+
+    Unless it `is_worked_in`, tasks only begin from it, and so no work has to be got back from it.
+    """
     backend, reader = for_this_host(), readers.of(caller_uid())
     project = _project_of(os.fspath(directory), reader)
     key = hashlib.sha256(ascii((reader.uid, project)).encode()).hexdigest()
@@ -55,7 +60,10 @@ def copy_for(directory: str | os.PathLike[str], template: str | None) -> str:
             # An interrupted command has left it, so it holds no work.
             making.remove(backend, copy.name, _tell)
         _require_fit(backend, project, reader)
-        return _make(backend, project, reader, _template(template or (copy.template if copy else None)))
+        name = _make(backend, project, reader, _template(template or (copy.template if copy else None)))
+    if is_worked_in:
+        _tell(_way_back(name, project))
+    return name
 
 
 def _copies_of(directory: str, reader: Reader) -> list[Copy]:
@@ -127,46 +135,40 @@ def _require_fit(backend: Backend, project: str, reader: Reader) -> None:
 
 
 def _make(backend: Backend, project: str, reader: Reader, template: Sandbox) -> str:
-    copy = making.of_directory(places.new_name(backend, template.name), template.name, project, reader.uid)
-    _claim(backend, copy)
-    failures = _fill(backend, copy)
-    _tell_all([*_introduction(copy, template), *failures])
-    return copy.name
-
-
-def _claim(backend: Backend, copy: Copy) -> None:
-    try:
-        places.claim(copy)
-    except places.NoPlace:
-        from .._sandbox.tasks import recycling
-
-        recycling.make_room(backend, copy.template, _tell)
-        places.claim(copy)
-
-
-def _fill(backend: Backend, copy: Copy) -> list[str]:
-    """Returns what has failed inside. One that could not be made gives its place back."""
-    warnings: list[str] = []
-    try:
-        with progress.step(f"Making {copy.name}"):
-            return making.make(backend, copy.name, warnings.append)
-    except (KeylessError, OSError):
-        if (left := register.load(copy.name)) and left.stage == "making":
-            with contextlib.suppress(KeylessError, OSError):
-                making.remove(backend, copy.name, warnings.append)
-        raise
-    finally:
-        _tell_all(warnings)
-
-
-def _introduction(copy: Copy, template: Sandbox) -> list[str]:
-    name, project = copy.name, copy.source or ""
-    lines = [f"Made {name} from {template.name}, with a copy of {project!r}. Your own files stay as they are."]
+    name, said, failures = _attempt(backend, project, reader, template, is_bare=False)
+    own_project = template.workspace.src
+    if failures and own_project and os.path.realpath(own_project) != project:
+        # Otherwise no task could begin from it, and it would fail every run of the playbook.
+        _tell_all(failures)
+        _tell(f"The setup and services of {template.name} are for {own_project!r}, so this copy goes without them.")
+        making.remove(backend, name, _tell)
+        name, said, failures = _attempt(backend, project, reader, template, is_bare=True)
+    _tell(f"Made {name} from {template.name}, with a copy of {project!r}. Your own files stay as they are.")
     if template.mounts:
         mounts = ", ".join(f"{each.src!r} ({each.mode})" for each in template.mounts)
-        lines.append(f"It also has the mounts of {template.name}: {mounts}.")
+        _tell(f"It also has the mounts of {template.name}: {mounts}.")
+    _tell_all([*said, *failures])
+    return name
+
+
+def _attempt(
+    backend: Backend, project: str, reader: Reader, template: Sandbox, is_bare: bool
+) -> tuple[str, list[str], list[str]]:
+    """The new copy's name, the warnings about it, and what has failed inside it."""
+    name, warnings = places.new_name(backend, template.name), list[str]()
+    copy = replace(making.of_directory(name, template.name, project, reader.uid), is_bare=is_bare)
+    recycling.claim(backend, copy, _tell)
+    try:
+        with progress.step(f"Making {name}"):
+            return name, warnings, making.make(backend, name, warnings.append)
+    except (KeylessError, OSError):
+        _tell_all(warnings)
+        raise
+
+
+def _way_back(name: str, project: str) -> str:
     commits = f", or `git fetch keyless::{name}` for its commits" if os.path.lexists(Path(project, ".git")) else ""
-    return [*lines, f"To get the work back: `keyless export {name} | git apply`{commits}."]
+    return f"To get the work back: `keyless export {name} | git apply`{commits}."
 
 
 def _remark_on(backend: Backend, copy: Copy) -> None:

@@ -106,4 +106,4 @@ def _about(sandbox: Confinement, warnings: list[str]) -> list[str]:
 def note_origin(work: Work, sandbox: Confinement, new: Path) -> None:
     declared = sandbox.workspace
     origin = replace(work.origin(), source=declared.src, exclude=declared.exclude, fingerprint=trees.fingerprint(new))
-    work.save(replace(origin, source_fingerprint=drift.fingerprint(sandbox.name, declared.exclude)))
+    work.save(replace(origin, source_fingerprint=drift.fingerprint(sandbox.name, declared.src, declared.exclude)))

@@ -1,4 +1,4 @@
-"""Whether the directory of `keyless here` has changed since it was copied."""
+"""Whether a clone's source has changed since it was copied."""
 
 from __future__ import annotations
 
@@ -19,21 +19,22 @@ from .work import Work
 _GENERATED = (".git", ".DS_Store", "__pycache__", "node_modules", *environments.USUAL_NAMES)
 
 
-def fingerprint(name: str, exclude: Sequence[str]) -> str:
-    """Empty unless it is a directory's own copy, and that directory can be read."""
+def fingerprint(name: str, source: str | None, exclude: Sequence[str]) -> str:
+    """Empty unless the source is a directory that can be read. A task's copy has none, and so starts sooner."""
     copy = register.load(name)
-    if copy is None or copy.directory is None:
+    if not (source and source.startswith("/")) or (copy and copy.directory is None):
         return ""
     try:
-        with readers.of(copy.reader).acting():
-            return _of_directory(Path(copy.directory), exclude)
+        with readers.of(copy.reader if copy else None).acting():
+            return _of_directory(Path(os.path.realpath(source)), exclude)
     except (KeylessError, OSError):
         return ""
 
 
 def has_changed(name: str, work: Work) -> bool:
     origin = work.origin()
-    return bool(origin.source_fingerprint) and origin.source_fingerprint != fingerprint(name, origin.exclude)
+    then = origin.source_fingerprint
+    return bool(then) and then != fingerprint(name, origin.source, origin.exclude)
 
 
 def _of_directory(top: Path, exclude: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ class Origin:
     home_files: Mapping[str, str] = field(default_factory=dict)
     #: What seeds held before they changed. A snapshot can bring that back.
     earlier_home_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    #: Of the directory that `keyless here` copied, as it was then.
+    #: Of the directory that was copied, as it was then.
     source_fingerprint: str = ""
 
     def is_seed(self, path: str, content: bytes) -> bool:

@@ -203,10 +203,10 @@ def test_a_review_reads_the_repository_around_the_source_as_the_user(place):
 def test_which_changes_of_the_directory_count(place, script, counts):
     source = users(project(place))
     copy_of(source)
-    before = drift.fingerprint("alpha-1", Workspace.exclude)
+    before = drift.fingerprint("alpha-1", str(source), Workspace.exclude)
     sh(source, script)
     assert before
-    assert (drift.fingerprint("alpha-1", Workspace.exclude) != before) == counts
+    assert (drift.fingerprint("alpha-1", str(source), Workspace.exclude) != before) == counts
 
 
 def test_a_closed_directory_is_told_from_an_open_one(place):

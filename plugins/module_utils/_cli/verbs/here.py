@@ -29,7 +29,7 @@ def here(options: argparse.Namespace) -> int:
         directory = os.getcwd()
     except FileNotFoundError:
         raise KeylessError("The current directory has been deleted. Change to a project's directory.") from None
-    name = copy_for(directory, options.template)
+    name = copy_for(directory, options.template, is_worked_in=True)
     return run_in(name, _started_in(directory, name, options.command or ["bash"]))
 
 
