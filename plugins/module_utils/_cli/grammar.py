@@ -18,6 +18,7 @@ VERBS = (
     "here",
     *("task", "tasks", "show", "wait", "cancel"),
     "allow",
+    "rm",
 )
 _OVERVIEW = """\
 a day's work:
