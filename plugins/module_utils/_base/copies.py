@@ -55,11 +55,26 @@ def copy(
     top = reader.open_exactly(source)
     try:
         copier = _Copier(target, owner, earlier, room, reader=reader)
-        copier.add(reader.each(trees.walk_whole(top, skips)))
+        nodes = trees.walk_whole(top, skips)
+        copier.add(nodes if reader.is_root else reader.each(nodes))
         copier.finish()
     finally:
         os.close(top)
     return excluded
+
+
+def share(saved: Path, target: Path) -> None:
+    """Fill the empty directory `target` with hard links, without reading a file. Neither tree may ever be written."""
+    sharer = _Sharer(target, None, is_saved=True)
+    sharer.add(trees.walk_whole(saved))
+    sharer.finish()
+
+
+def unfold(saved: Path, target: Path, owner: tuple[int, int]) -> None:
+    """Fill the empty directory `target` from a tree that is never written."""
+    copier = _Copier(target, owner, is_saved=True)
+    copier.add(trees.walk_whole(saved))
+    copier.finish()
 
 
 def restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
@@ -82,7 +97,7 @@ def restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
                     short = Path(f"/proc/{os.getpid()}/fd/{directory}", name)
                     files.remove(short) if stat.S_ISDIR(now.st_mode) else os.unlink(name, dir_fd=directory)
         stale.add(path)
-    copier = _Copier(live, owner, kept=found.kept)
+    copier = _Copier(live, owner, kept=found.kept, is_saved=True)
     for path in directories:
         with trees.opened(live, _parts(path)) as directory:
             for attribute in differences.added_attributes(directory):
@@ -119,8 +134,9 @@ class _Copier:
         room: int | None = None,
         kept: Mapping[int, str] | None = None,
         reader: Reader = ROOT,
+        is_saved: bool = False,
     ) -> None:
-        self._reader = reader
+        self._reader, self._is_saved = reader, is_saved
         self._target, self._owner, self._earlier, self._room, self._kept = target, owner, earlier, room, kept or {}
         self._first_paths: dict[tuple[int, int, int], str] = {}
         # Files of the earlier copy. Two that are apart in the source must not become one.
@@ -171,8 +187,8 @@ class _Copier:
         if not stat.S_ISREG(status.st_mode):
             raise trees.Moving(node.path)
         if status.st_nlink > 1:
-            # The number of a deleted inode is soon used again.
-            identity = status.st_dev, status.st_ino, status.st_ctime_ns
+            # The number of a deleted inode is soon used again. But a saved file's ctime moves whenever it is shared.
+            identity = status.st_dev, status.st_ino, 0 if self._is_saved else status.st_ctime_ns
             first = self._kept.get(status.st_ino) or self._first_paths.setdefault(identity, node.path)
             if first != node.path:
                 with trees.parent_of(self._target, first) as (parent, first_name):
@@ -220,3 +236,19 @@ class _Copier:
         if not stat.S_ISLNK(status.st_mode):
             os.chmod(name, status.st_mode & 0o777, dir_fd=parent)
         os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns), dir_fd=parent, follow_symlinks=False)
+
+
+class _Sharer(_Copier):
+    def _one(self, node: Node, into: int, earlier: int | None) -> None:
+        # A file may have many names in one tree, and that many more with each copy of it.
+        if stat.S_ISREG(node.status.st_mode) and self._may_link(node.status):
+            name = node.name
+            os.link(name, name, src_dir_fd=node.parent, dst_dir_fd=into, follow_symlinks=False)
+        else:
+            super()._one(node, into, earlier)
+
+    def _may_link(self, status: os.stat_result) -> bool:
+        """The same for all its names, though each link adds to its count."""
+        if status.st_nlink < _MOST_LINKS:
+            self._shared.add(status.st_ino)
+        return status.st_ino in self._shared

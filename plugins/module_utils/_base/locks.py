@@ -57,7 +57,7 @@ def is_copy_locked(name: str) -> bool:
 
 def forget_locks(name: str) -> None:
     """Only of a deleted copy, whose name is not used again."""
-    for kind in ("copying", "locks", "setting-up"):
+    for kind in ("copying", "locks", "setting-up", "disks"):
         (roots.RUN / kind / name).unlink(missing_ok=True)
 
 

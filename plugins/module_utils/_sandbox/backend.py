@@ -112,6 +112,8 @@ class Provisioner(Protocol):
     tightens: Collection[str]
     #: Whether every sandbox sees its files at the same paths, so that what `setup` made in one works in a copy.
     shares_setup: bool
+    #: Whether a copy's settings depend on what `admit_copies` gives it. If not, it is made meanwhile.
+    admits_first: bool
 
     def presence(self) -> Mapping[str, Presence]:
         """Of each sandbox that it has anything of."""

@@ -56,6 +56,7 @@ class JailProvisioner:
         *("limits.memory", "limits.processes", "limits.open_files", "limits.disk"),
     )
     shares_setup = True
+    admits_first = True
 
     def __init__(self, declared: Host, config: bastille.Config, run: Run) -> None:
         self._declared, self._config, self._run = declared, config, run

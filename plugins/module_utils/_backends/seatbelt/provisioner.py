@@ -52,6 +52,7 @@ exec /usr/bin/mktemp $flags "${TMPDIR%/}/$prefix.XXXXXXXXXX"
 
 class SeatbeltProvisioner(WorkstationProvisioner):
     shares_setup = False
+    admits_first = True
 
     def withdraws(self, sandbox: Sandbox, found: Survey) -> bool:
         before = store.SETTINGS.load(sandbox.name)

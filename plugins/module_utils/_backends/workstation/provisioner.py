@@ -33,6 +33,7 @@ def _with_accounts() -> list[str]:
 class WorkstationProvisioner:
     tightens: Collection[str] = ()
     shares_setup = True
+    admits_first = False
 
     def __init__(self, host: Host, run: Run) -> None:
         self.host, self.run = host, run
@@ -109,6 +110,9 @@ class WorkstationProvisioner:
         snapshots.remove_leftovers(name)
         files.remove(store.WORK / name)
         accounts.remove(_account(name))
+        # The launcher of a session that has just been ended may still be clearing up there.
+        with contextlib.suppress(OSError):
+            files.remove(sessions.DIRECTORY / name)
 
     def build(self, sandbox: Sandbox) -> None:
         """Its programs are the host's."""
@@ -130,7 +134,7 @@ class WorkstationProvisioner:
         work.make_clone(sandbox, source, owner, self.run.warn)
 
     def clone_baseline(self, sandbox: Sandbox, origin: str, owner: tuple[int, int]) -> None:
-        work.clone_baseline(sandbox, origin, owner)
+        work.clone_baseline(sandbox, origin, owner, self.run.warn)
 
     def admit_copies(self) -> None:
         converge.reapply(self.run.warn)

@@ -128,8 +128,12 @@ def stage_copy_of_baseline(name: str, origin: str) -> None:
         for part in parts(name):
             theirs = saved(origin, BASELINE) / part
             # The first release's baseline has no home.
-            if part == "workspace" or theirs.exists():
-                copies.copy(str(theirs.resolve()), draft / part, earlier=None if system.NAME == "macos" else theirs)
+            if part == "home" and not theirs.exists():
+                continue
+            if system.NAME == "macos":
+                copies.copy(str(theirs.resolve()), draft / part)
+            else:
+                copies.share(theirs, draft / part)
 
 
 def renew_baseline(name: str) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..._base import copies, files, progress, system, trees
+from ..._base import background, copies, files, progress, system, trees
 from ..._base.errors import KeylessError
 from ..._base.locks import sandbox_lock
 from ..._model.sandbox import Confinement
@@ -69,11 +69,15 @@ def make_clone(sandbox: Confinement, source: str | None, owner: tuple[int, int],
         warn(warning)
 
 
-def clone_baseline(sandbox: Confinement, origin: str, owner: tuple[int, int]) -> None:
-    snapshots.stage_copy_of_baseline(sandbox.name, origin)
-    _unfold_baseline(sandbox, owner)
-    with snapshots.explained("The home could not be made", store.top(sandbox.name)):
-        _restore(snapshots.saved(sandbox.name, BASELINE) / "home", store.home(sandbox.name), owner)
+def clone_baseline(sandbox: Confinement, origin: str, owner: tuple[int, int], warn: Warn) -> None:
+    """It needs no draft, since nothing of a half-made copy is kept."""
+    name = sandbox.name
+    with background.meanwhile(lambda _warn: snapshots.stage_copy_of_baseline(name, origin), warn):
+        for part, top in snapshots.parts(name).items():
+            with snapshots.explained(f"The {part} could not be made", top.parent):
+                _restore(snapshots.saved(origin, BASELINE) / part, top, owner)
+    snapshots.install_baseline(name)
+    clone.note_origin(of(name), sandbox, store.workspace(name))
 
 
 def _unfold_baseline(sandbox: Confinement, owner: tuple[int, int]) -> None:
@@ -96,13 +100,13 @@ def _unfold_baseline(sandbox: Confinement, owner: tuple[int, int]) -> None:
 
 
 def _restore(saved: Path, live: Path, owner: tuple[int, int]) -> None:
-    if system.NAME == "macos":
-        # Clones cost little, and a Mac's files have flags and access lists that no comparison sees.
+    # On a Mac clones cost little, and files have flags and access lists that no comparison sees.
+    if system.NAME == "macos" or not live.exists():
         files.remove(live)
         files.write(files.directory(live, 0o700, *owner))
         # The first release's baseline has no home.
         if saved.exists():
-            copies.copy(str(saved.resolve()), live, owner=owner)
+            copies.unfold(saved, live, owner)
     else:
         copies.restore(saved, live, owner)
 

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ..._base import files
+from ..._base import background, files
 from ..._base.changes import Run
 from ..._base.errors import KeylessError
 from ..._base.locks import copy_lock, forget_locks, sandbox_lock
@@ -138,14 +138,23 @@ class _OfOneCopy(Lifecycle):
         with self._holding():
             if was_begun:
                 self._clear()
-            self._site.admit_copies()
-            found = sources.survey([sandbox])
-            seen = self._observe(name, {name: Presence()}, found, needs_source=not self._takes_baseline)
-            self._carry_out(plan([sandbox], {name: seen}, (), self._backend.lives_on), found)
+            with self._admitted():
+                found = sources.survey([sandbox])
+                seen = self._observe(name, {name: Presence()}, found, needs_source=not self._takes_baseline)
+                self._carry_out(plan([sandbox], {name: seen}, (), self._backend.lives_on), found)
             if self.problems:
                 raise KeylessError(self.problems[name])
             self._inherit_preparation(sandbox)
             register.save(self._copy)
+
+    def _admitted(self) -> contextlib.AbstractContextManager[None]:
+        def admit(warn: Warn) -> None:
+            self._backend.provisioner(self._host, Run(False, warn)).admit_copies()
+
+        if not self._site.admits_first:
+            return background.meanwhile(admit, self._run.warn)
+        self._site.admit_copies()
+        return contextlib.nullcontext()
 
     def make_ready(self) -> list[str]:
         """It can take long, so it holds only the copy's own lock."""
