@@ -79,18 +79,18 @@ def _show(errors: Any) -> None:
 
 
 @contextlib.contextmanager
-def _failing_as(message: str) -> Iterator[None]:
+def failing_as(message: str) -> Iterator[None]:
     try:
         yield
     except Failure as error:
         raise Failure(message) from error
 
 
-def _path(name: str) -> Path:
+def git_path(name: str) -> Path:
     return Path(git("rev-parse", "--git-path", name).removesuffix("\n")).absolute()
 
 
-def _has(commits: Iterable[str]) -> bool:
+def has(commits: Iterable[str]) -> bool:
     """With all that they lead to."""
     question = "".join(f"{commit}\n" for commit in commits).encode()
     words = ["git", "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"]
@@ -106,16 +106,16 @@ def _without_settings() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _repository_apart() -> Iterator[tuple[Path, dict[str, str]]]:
+def repository_apart() -> Iterator[tuple[Path, dict[str, str]]]:
     """Its directory, and the environment for git in it. Beside the user's objects there is room for more."""
     kind = git("rev-parse", "--show-object-format").strip()
-    with tempfile.TemporaryDirectory(prefix="tmp_keyless-", dir=_path("objects")) as place:
+    with tempfile.TemporaryDirectory(prefix="tmp_keyless-", dir=git_path("objects")) as place:
         env = {**_without_settings(), "GIT_DIR": place}
         git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", env=env)
         yield Path(place), env
 
 
-def _large_files(commits: Iterable[str], known: Sequence[str], env: Mapping[str, str]) -> dict[str, Path]:
+def large_files(commits: Iterable[str], known: Sequence[str], env: Mapping[str, str]) -> dict[str, Path]:
     """The files of Git LFS that these commits add to the `known` ones: each one's hash, and where the user keeps it."""
     words = ["rev-list", "--objects", "--no-object-names", "--filter=blob:limit=1024", "--ignore-missing", "--stdin"]
     objects = git(*words, "--not", *known, feed=commits, env=env).split()
@@ -136,7 +136,7 @@ class Sandbox:
             raise Failure(f"This machine has no sandboxes. Name their host, as in keyless::HOST/{self.name}.")
         self.label = f"{self.name}@{re.sub(r'[:%]', '-', self.host.rpartition('@')[2])}" if self.host else self.name
 
-    def _command(self, request: str, commits: Iterable[str] = ()) -> str:
+    def command(self, request: str, commits: Iterable[str] = ()) -> str:
         """For a shell."""
         command = shlex.join([COMMAND, "git", self.name, request, *commits])
         if self.host:
@@ -147,12 +147,12 @@ class Sandbox:
 
     def service(self, service: str, commits: Iterable[str] = ()) -> list[str]:
         """The words that make one of git's commands talk to it. git adds the path, which the comment takes."""
-        return [f"--{service}={self._command(service, commits)} #", "/"]
+        return [f"--{service}={self.command(service, commits)} #", "/"]
 
     def refs(self) -> tuple[dict[str, str], str]:
         """Those with a name that can be shown, and the one that HEAD stands for."""
         words = ["ls-remote", "--symref", *self.service("upload-pack")]
-        with _failing_as(f"The repository of {self.label} could not be read."):
+        with failing_as(f"The repository of {self.label} could not be read."):
             listing = git(*words, env=_without_settings(), cwd="/")
         refs = {}
         for commit, ref in re.findall(r"(?m)^([0-9a-f]{40}|[0-9a-f]{64})\t(.+)$", listing):
@@ -165,24 +165,24 @@ class Sandbox:
 
     def bring(self, commits: set[str]) -> None:
         """They are checked in a repository apart, since git keeps some of what it has refused."""
-        if _has(commits):
+        if has(commits):
             return
         own = git("rev-parse", "--show-object-format").strip()
         if {len(commit) for commit in commits} != {{"sha1": 40, "sha256": 64}[own]}:
             raise Failure(f"This repository uses {own}, and that of {self.label} does not.")
-        with _repository_apart() as (apart, env), _failing_as(f"Nothing was taken from {self.label}."):
+        with repository_apart() as (apart, env), failing_as(f"Nothing was taken from {self.label}."):
             git("config", "fetch.fsckObjects", "true", env=env)
             (apart / "objects/info/alternates").write_text("../..\n")
-            if _path("shallow").exists():
-                shutil.copyfile(_path("shallow"), apart / "shallow")
+            if git_path("shallow").exists():
+                shutil.copyfile(git_path("shallow"), apart / "shallow")
             # Without --lock-pack, git 2.39 crashes after it has checked the pack.
             words = ["fetch-pack", "--keep", "--lock-pack", "--thin", "--quiet", "--no-progress", "--stdin"]
             git(*words, *self.service("upload-pack"), feed=sorted(commits), env=env)
-            self._bring_large_files(_large_files(commits, ["--alternate-refs"], env))
+            self._bring_large_files(large_files(commits, ["--alternate-refs"], env))
             for path in apart.glob("objects/pack/*.pack"):
                 with path.open("rb") as pack:
                     git("index-pack", "--stdin", stdin=pack)
-        if not _has(commits):
+        if not has(commits):
             raise Failure(f"{self.label} lacks part of its commits' history, as a shallow clone does, and so do you.")
 
     def _bring_large_files(self, files: Mapping[str, Path]) -> None:
@@ -190,8 +190,8 @@ class Sandbox:
         wanted = {name: path for name, path in files.items() if not path.exists()}
         if not wanted:
             return
-        with _repository_apart() as (apart, env), tempfile.TemporaryFile() as pack:
-            run(["sh", "-c", self._command("upload-lfs")], wanted, stdout=pack, env=_without_settings())
+        with repository_apart() as (apart, env), tempfile.TemporaryFile() as pack:
+            run(["sh", "-c", self.command("upload-lfs")], wanted, stdout=pack, env=_without_settings())
             pack.seek(0)
             git("index-pack", "--stdin", stdin=pack, env=env)
             listing = git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)", env=env)
@@ -210,14 +210,14 @@ class Sandbox:
 
     def send_large_files(self, commits: Sequence[str], known: Sequence[str]) -> None:
         """Before the commits, so that a push that fails here can be repeated."""
-        files = _large_files(commits, known, os.environ).values()
+        files = large_files(commits, known, os.environ).values()
         if paths := [str(path) for path in files if path.exists()]:
-            with _repository_apart() as (_apart, env), tempfile.TemporaryFile() as pack:
+            with repository_apart() as (_apart, env), tempfile.TemporaryFile() as pack:
                 blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", feed=paths, env=env).split()
                 git("pack-objects", "--quiet", "--stdout", "--window=0", feed=blobs, stdout=pack, env=env)
                 pack.seek(0)
-                with _failing_as(f"{self.label} did not take the files of Git LFS, so nothing was pushed."):
-                    run(["sh", "-c", self._command("receive-lfs")], stdin=pack, env=_without_settings())
+                with failing_as(f"{self.label} did not take the files of Git LFS, so nothing was pushed."):
+                    run(["sh", "-c", self.command("receive-lfs")], stdin=pack, env=_without_settings())
         if len(paths) < len(files):
             remark(f"keyless: you have only pointers for some files of Git LFS (files: {len(files) - len(paths)}).")
 
@@ -257,7 +257,7 @@ class Helper:
 
     def finish(self) -> None:
         """The hook of Git LFS runs between the list and the push, and looks for a server."""
-        if self._awaits_push and (hook := _path("hooks/pre-push")).is_file() and b"git lfs" in hook.read_bytes():
+        if self._awaits_push and (hook := git_path("hooks/pre-push")).is_file() and b"git lfs" in hook.read_bytes():
             self._tell("keyless: if Git LFS stopped this push, set GIT_LFS_SKIP_PUSH=1. Its files go along anyway.")
 
     def _tell(self, text: str) -> None:

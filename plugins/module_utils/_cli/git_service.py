@@ -13,11 +13,11 @@ from .._sandbox.backend import BASELINE, Backend
 from .._sandbox.review import object_copy, pushes
 from .._sandbox.review.git_state import OBJECT_NAME, Repositories
 from .._systems.services.spec import HEADER
-from . import git_helper
+from . import fetch_service, git_helper
 from .output import remark, say
 from .session import run_in
 
-REQUESTS = ("base", "upload-pack", "receive-pack", "upload-lfs", "receive-lfs")
+REQUESTS = ("base", "upload-pack", "receive-pack", "upload-lfs", "receive-lfs", "work")
 _CHECK = """git rev-parse --resolve-git-dir .git >/dev/null 2>&1 || {
     echo "keyless: The workspace of $KEYLESS_SANDBOX is not the top of a git repository." >&2; exit 1; }
 """
@@ -37,6 +37,9 @@ def git(options: argparse.Namespace) -> int:
     if not options.request or not all(re.fullmatch(OBJECT_NAME, commit) for commit in options.commits):
         options.refuse("it needs a sandbox and a request, and takes each commit by its whole hash")
     backend, name = for_this_host(), options.name
+    if options.request == "work":
+        fetch_service.send(backend, name, sys.stdout.buffer)
+        return 0
     resets.finish(backend, name, remark)
     sandbox = backend.settings.find(name).sandbox
     if options.request == "base":

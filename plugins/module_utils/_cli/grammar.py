@@ -19,6 +19,7 @@ VERBS = (
     *("task", "tasks", "show", "wait", "cancel"),
     "allow",
     "rm",
+    "fetch",
 )
 _OVERVIEW = """\
 a day's work:

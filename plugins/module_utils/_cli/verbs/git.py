@@ -13,5 +13,5 @@ VERB = Verb(
         flag("--helper", "print git-remote-keyless, for a machine that reaches this one through SSH"),
     ],
     ["alpha base", "--helper > ~/.local/bin/git-remote-keyless"],
-    "git asks for upload-pack and receive-pack by itself, through git-remote-keyless.",
+    "git asks for upload-pack and receive-pack by itself, through git-remote-keyless.\n`keyless fetch` asks for work.",
 )
