@@ -1,14 +1,14 @@
 """git-remote-keyless as an ordinary user runs it: through sudo, and through a real sshd."""
 
 import shlex
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support import day, exchange
-from tests.support.deployment import WORK, eventually, inside, keyless, site
+from tests.support.deployment import WORK, inside, keyless, site
+from tests.support.ssh_server import ssh_to_this_host
 from tests.support.world import ACCOUNT, HOME, as_operator
 
 SOURCE = HOME / "exchange é"
@@ -52,29 +52,15 @@ def test_files_of_lfs_go_along():
 
 def test_a_machine_without_keyless_goes_through_ssh(tmp_path):
     laptop = HOME / "laptop"
-    operator(f"rm -rf {laptop}; mkdir -p {laptop}/bin; ssh-keygen -qN '' -t ed25519 -f {laptop}/key")
-    subprocess.run(["ssh-keygen", "-qN", "", "-t", "ed25519", "-f", tmp_path / "key"], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    settings = (f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={laptop}/key.pub", "UsePAM=yes", "PidFile=none")
-    Path("/run/sshd").mkdir(exist_ok=True)
-    server = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", tmp_path / "key", *(f"-o{each}" for each in settings)]
-    ssh = f"ssh -F none -p {port} -i {laptop}/key -o UserKnownHostsFile={laptop}/known -o StrictHostKeyChecking=no"
-    script = f"""
-        {ssh} 127.0.0.1 /usr/local/bin/keyless git --helper > bin/git-remote-keyless; chmod +x bin/*
-        export PATH=$PWD/bin:/usr/bin:/bin GIT_LFS_SKIP_PUSH=1 GIT_SSH_COMMAND='{ssh}'
-        git clone -q keyless::{ACCOUNT}@127.0.0.1/exchange copy; cd copy
-        git commit -q --allow-empty -m 'From afar'; git push keyless::127.0.0.1/exchange HEAD:afar
-        git fetch keyless::127.0.0.1/exchange
-    """
-    with subprocess.Popen(server) as process:
-        try:
-            eventually(
-                lambda: subprocess.run(f"{ssh} {ACCOUNT}@127.0.0.1 true", shell=True, user=ACCOUNT).returncode == 0
-            )
-            assert "-> keyless/exchange@127.0.0.1/main" in operator(script, laptop)
-        finally:
-            process.terminate()
+    with ssh_to_this_host(laptop, tmp_path) as ssh:
+        script = f"""
+            {ssh} 127.0.0.1 /usr/local/bin/keyless git --helper > bin/git-remote-keyless; chmod +x bin/*
+            export PATH=$PWD/bin:/usr/bin:/bin GIT_LFS_SKIP_PUSH=1 GIT_SSH_COMMAND='{ssh}'
+            git clone -q keyless::{ACCOUNT}@127.0.0.1/exchange copy; cd copy
+            git commit -q --allow-empty -m 'From afar'; git push keyless::127.0.0.1/exchange HEAD:afar
+            git fetch keyless::127.0.0.1/exchange
+        """
+        assert "-> keyless/exchange@127.0.0.1/main" in operator(script, laptop)
     assert inside("exchange", "git log -1 --format=%s host/afar") == "From afar\n"
 
 

@@ -20,7 +20,9 @@ def send(backend: Backend, name: str, stream: IO[bytes]) -> None:
     reasons: tuple[str, ...] = task.result.unsaved if task.result else ()
     if task.started and harvest_store.load(name) is None and name in backend.with_files():
         # What kept it from being saved, such as a full disk, may be over.
-        reasons = harvest.save(backend, name).unsaved
+        result = harvest.save(backend, name)
+        record.update(name, result=result)
+        reasons = result.unsaved
     with files.locked(harvest_store.lock(name), shared=True):
         if (saved := harvest_store.load(name)) is None:
             why = "; ".join(reasons) or "it left no copy to read"

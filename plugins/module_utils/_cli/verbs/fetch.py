@@ -18,6 +18,7 @@ from ..._base import records
 from ..._base.display import printable
 from ..._base.errors import KeylessError
 from .. import fetch_branches, fetch_objects, git_helper, helper, self_running
+from ..consent import agrees
 from ..fetch_objects import Placed
 from ..fetch_parcel import Label, Parcel
 from ..fetch_pull_request import Draft
@@ -145,19 +146,10 @@ def _publish(draft: Draft, label: Label, branch: str, base: str, asks: bool) -> 
         raise KeylessError(f"{branch} shares no history with your repository, so it makes no pull request.")
     if count := draft.unpublished(base):
         remark(f"The task began after commits that {printable(draft.remote)} seems to lack. They go along: {count}.")
-    if asks and not _agrees(f"A push runs CI with the forge's secrets. Push to {printable(draft.remote)}?"):
+    if asks and not agrees(f"A push runs CI with the forge's secrets. Push to {printable(draft.remote)}?"):
         remark("Nothing was pushed. Read what is named above. Then answer yes, or add --yes.")
         return None
     return draft.open(label, branch)
-
-
-def _agrees(question: str) -> bool:
-    if not sys.stdin or not sys.stdin.isatty():
-        return False
-    sys.stdout.flush()
-    sys.stderr.write(f"{question} [y/N] ")
-    sys.stderr.flush()
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _print_program() -> int:

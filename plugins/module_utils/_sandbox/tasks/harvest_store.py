@@ -60,8 +60,8 @@ def load(name: str) -> Optional[Saved]:
 
 
 def prepare(name: str) -> None:
-    places = record.DIRECTORY, record.directory(name), parts(name)
-    files.write_all(files.outdated(files.directory(path, 0o700) for path in places))
+    record.make_directory(name)
+    files.write_all(files.outdated([files.directory(parts(name), 0o700)]))
 
 
 def put(name: str, part: str, size: int, content: Iterable[bytes]) -> None:
