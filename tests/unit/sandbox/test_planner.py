@@ -135,7 +135,7 @@ def test_a_new_image_is_taken_only_if_nothing_is_lost(facts, steps, warning):
 
 def test_a_tasks_copy_keeps_its_image_although_its_agent_has_changed_nothing_yet():
     result = planned(True, has_old_image=True, keeps_image=True)
-    assert (actions(result), result.warnings) == ([], [])
+    assert (actions(result), result.warnings) == ("", [])
 
 
 def test_deletions_come_first_an_image_is_built_once_and_a_problem_holds_up_no_other():
