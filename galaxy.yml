@@ -30,6 +30,7 @@ build_ignore:
   - collections
   - demo
   - inventory
+  - keyless-report.html
   - molecule
   - pyproject.toml
   # ansible-builder would take these for the collection's own Python dependencies.

@@ -15,7 +15,19 @@ from .._gate import brake, openings, register
 from .._gate.register import Copy
 from .._model.host import Host
 from .._model.sandbox import Sandbox
-from . import attach, host_keys, installation, observe, own_wiring, preparation, readying, resets, sources, templates
+from . import (
+    attach,
+    host_keys,
+    installation,
+    last_verify,
+    observe,
+    own_wiring,
+    preparation,
+    readying,
+    resets,
+    sources,
+    templates,
+)
 from .backend import Backend
 from .live import control, marks
 from .own_files import OwnFiles
@@ -218,6 +230,7 @@ class Lifecycle:
             self._delete(name) if sandbox.state == "absent" else self._give_up_image(sandbox)
         elif action == Action.CREATE:
             preparation.forget(name)
+            last_verify.forget(name)
             site.create(sandbox, found)
         elif action == Action.HALT:
             site.halt(name)
@@ -263,6 +276,7 @@ class Lifecycle:
         self._site.delete(name)
         resets.forget(name)
         preparation.forget(name)
+        last_verify.forget(name)
         brake.release(name)
         openings.forget(name)
 

@@ -16,32 +16,24 @@ from ..._model.sandbox import Confinement
 from ..._sandbox import preparation, resets
 from ..._sandbox.backend import Backend, Usage
 from ..._sandbox.live import control, marks
-from .. import decisions
+from ..._sandbox.reporting import gathering
+from ..._sandbox.reporting.figures import Figures
+from .. import decisions, prometheus
 from ..output import remark, say, say_json
-from ..verb import ANY_NAME, JSON, Verb
+from ..verb import ANY_NAME, JSON, Verb, either, flag
 
 _DAY = 24 * 3600
 _REFUSALS_SHOWN = 5
 
 
 def status(options: argparse.Namespace) -> int:
+    if options.prometheus:
+        return _for_prometheus(options)
     backend, gate = for_this_host(), wanted.load()
-    names = [options.name] if options.name else [each.name for each in backend.settings.every()]
     for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
-    asked_for = (name for name in backend.with_files() if options.name in (None, name))
-    kept = [name for name in asked_for if not _is_set_up(backend, gate, name)]
-    rows = {}
-    for name in (name for name in names if name not in kept):
-        try:
-            rows[name] = _row(backend, gate, name)
-        except KeylessError:
-            # A task may delete a copy at any time, to make room.
-            if options.name or gate.key_holder(name) == name or _is_set_up(backend, gate, name):
-                raise
-    problems = _add_spend(rows, gate)
-    rows.update({name: _kept_row(name, backend.usage(name)) for name in kept})
-    rows = {name: {"shared_spend": None, **row, **_as_a_copy(name, gate)} for name, row in rows.items()}
+    rows = _rows(backend, gate, options.name)
+    problems = _add_spend({name: row for name, row in rows.items() if row["state"] != "kept"}, gate)
     if options.json:
         say_json(rows)
     else:
@@ -49,6 +41,36 @@ def status(options: argparse.Namespace) -> int:
     for problem in problems:
         remark(problem)
     return 3 if problems else 0
+
+
+def _for_prometheus(options: argparse.Namespace) -> int:
+    if options.name:
+        options.refuse("--prometheus covers the whole host, so it takes no NAME")
+    say(prometheus.as_text(gathered(with_history=False)))
+    return 0
+
+
+def gathered(with_history: bool) -> Figures:
+    """For Prometheus, and for the page of report.yml."""
+    backend, gate = for_this_host(), wanted.load()
+    return gathering.gather(backend, gate, _rows(backend, gate, None), with_history)
+
+
+def _rows(backend: Backend, gate: Wanted, only: str | None) -> dict[str, dict[str, Any]]:
+    """Without what has been spent."""
+    names = [only] if only else [each.name for each in backend.settings.every()]
+    asked_for = (name for name in backend.with_files() if only in (None, name))
+    kept = [name for name in asked_for if not _is_set_up(backend, gate, name)]
+    rows = {}
+    for name in (name for name in names if name not in kept):
+        try:
+            rows[name] = _row(backend, gate, name)
+        except KeylessError:
+            # A task may delete a copy at any time, to make room.
+            if only or gate.key_holder(name) == name or _is_set_up(backend, gate, name):
+                raise
+    rows.update({name: _kept_row(name, backend.usage(name)) for name in kept})
+    return {name: {"shared_spend": None, **row, **_as_a_copy(name, gate)} for name, row in rows.items()}
 
 
 def _is_set_up(backend: Backend, gate: Wanted, name: str) -> bool:
@@ -178,7 +200,7 @@ def _as_text(rows: Mapping[str, Mapping[str, Any]]) -> str:
 VERB = Verb(
     status,
     "show state, disk, memory, spend and refusals",
-    [ANY_NAME, JSON],
-    ["", "alpha --json"],
-    "It ends with 3 if a figure is unknown.",
+    [ANY_NAME, either(JSON, flag("--prometheus", "print metrics for node_exporter's text collector"))],
+    ["", "alpha --json", "--prometheus"],
+    "It ends with 3 if a figure is unknown, except with --prometheus.",
 )

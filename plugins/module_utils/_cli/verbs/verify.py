@@ -6,6 +6,7 @@ from ..._backends.choice import for_this_host
 from ..._base import progress
 from ..._base.display import printable
 from ..._gate import register
+from ..._sandbox import last_verify
 from ..._sandbox.launch import may_run
 from ..._sandbox.verify import verify as probe
 from ..output import remark, say, say_json
@@ -25,6 +26,8 @@ def verify(options: argparse.Namespace) -> int:
         # Parts of a detail come from the sandbox, and must not steer the terminal.
         lines += [name, *(f"  {row['result']:<8}{row['check']}: {printable(row['detail'])}" for row in rows)]
     say_json(report) if options.json else say("\n".join(lines) or "No sandbox is present on this host.")
+    for problem in last_verify.note(report):
+        remark(problem)
     if stopped := [name for name in may if not may[name]]:
         remark(f"Stopped, and so not probed: {', '.join(stopped)}.")
     for name, rows in report.items():

@@ -14,7 +14,7 @@ from ..._gate import brake, log_expiry, register
 from ..._gate.register import Copy
 from ..._model.host import Host
 from ..._model.sandbox import Sandbox
-from .. import first_start, preparation, readying, resets, sources, templates
+from .. import first_start, last_verify, preparation, readying, resets, sources, templates
 from ..backend import Backend, Warn
 from ..launch import may_run
 from ..lifecycle import ONE_RUN_AT_A_TIME, Lifecycle
@@ -234,6 +234,7 @@ class _OfOneCopy(Lifecycle):
         self._site.delete(name)
         resets.forget(name)
         preparation.forget(name)
+        last_verify.forget(name)
 
     @property
     def _takes_baseline(self) -> bool:
