@@ -69,7 +69,7 @@ test-fleet: .venv-test/ready test-packages
 	$(SUDO) $(WITH_TOOLS) pytest -q --durations=5 tests/slow/test_fleet.py </dev/null
 
 test-spending: .venv-test/ready test-packages
-	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_spending.py' </dev/null
+	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_spending.py tests/slow/test_task_spending.py' </dev/null
 
 test-faults: .venv-test/ready test-packages
 	$(IN_A_TEST_HOST) sh -ec 'python -m tests.support.world; pytest -q tests/slow/test_faults.py' </dev/null

@@ -36,8 +36,8 @@ class Charge(NamedTuple):
 class Charges:
     """For calls that come in the order of their ends. It holds two hours of records at most."""
 
-    def __init__(self, ask: Ask, warn: Callable[[str], None], waits: bool = True) -> None:
-        """`waits` is for the record of a call that has just ended."""
+    def __init__(self, ask: Ask, warn: Callable[[str], None] | None, waits: bool = True) -> None:
+        """Without `warn`, a proxy that cannot tell is an error. `waits` is for a call that has just ended."""
         self._ask, self._warn, self._waits, self._has_failed = ask, warn, waits, False
         self._hours: dict[int, tuple[float, dict[str, Charge]]] = {}
 
@@ -48,6 +48,8 @@ class Charges:
             try:
                 return self._find(decision.call, int(began), decision)
             except KeylessError as error:
+                if self._warn is None:
+                    raise
                 self._has_failed = True
                 self._warn(f"Tokens and cost are unknown. {error}")
         return None

@@ -86,11 +86,7 @@ def _totals(name: str, since: float, calls: Sequence[Decision], settled: bool) -
 
 def _from_records(name: str, calls: Sequence[Decision], settled: bool) -> Totals:
     """Where there is no meter, each call in the gate's log is looked up in LiteLLM's own records."""
-    records = charges.Charges(lambda path: charges.ask_as(name, path), _give_up, waits=settled)
+    records = charges.Charges(lambda path: charges.ask_as(name, path), warn=None, waits=settled)
     found = list(filter(None, map(records.of, calls)))
     cost = round(sum(each.cost for each in found), 12)
     return Totals(cost, sum(each.input_tokens for each in found), sum(each.output_tokens for each in found), len(found))
-
-
-def _give_up(message: str) -> None:
-    raise KeylessError(message)
