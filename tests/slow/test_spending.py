@@ -13,7 +13,7 @@ import pytest
 from tests.support import billing_provider
 from tests.support.deployment import ANSWER, INVENTORY, chat, key_of, key_record, keyless, playbook
 from tests.support.proxy import call, eventually, messages, provider_requests, virtual_key
-from tests.support.spending import FORMATS, MANNERS, PLACES, PROVIDERS, Trial, answer, request, send
+from tests.support.spending import FORMATS, MANNERS, PLACES, PROVIDERS, Trial, answer, check_a_cap, request, send
 
 # Each pair of formats meets every manner, and every place.
 TRIALS = [
@@ -119,6 +119,7 @@ def test_two_proxies_share_one_line_and_one_outlives_the_other(provider):
         for form, to, place, manner in zip(FORMATS, PROVIDERS, PLACES[1:], MANNERS[1:], strict=True):
             Trial(form, to, place, manner, **both).run(provider).check()
         Trial("messages", "anthropic", budget=5, longest=32000, **both).run(provider).check()
+        check_a_cap(provider, **both)
 
         with virtual_key(max_budget=1) as key:
             doomed = send(*request("chat", "billed-openai", "[after death]", longest=32000), key, port=4001)

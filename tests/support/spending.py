@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.billing_provider import IMAGE
-from tests.support.proxy import eventually, spend, virtual_key
+from tests.support.proxy import call, eventually, spend, virtual_key
 
 FORMATS = ("chat", "messages", "responses", "gemini")
 PROVIDERS = ("anthropic", "openai", "gemini", "compatible")
@@ -64,11 +64,10 @@ def request(form, model, prompt, place="messages", stream=False, longest=100):
     }
 
 
-def send(path, body, key, port=4000):
+def send(path, body, key, port=4000, header="authorization"):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
-    connection.request(
-        "POST", path, json.dumps(body), {"authorization": f"Bearer {key}", "content-type": "application/json"}
-    )
+    login = f"Bearer {key}" if header == "authorization" else key
+    connection.request("POST", path, json.dumps(body), {header: login, "content-type": "application/json"})
     return connection
 
 
@@ -122,6 +121,19 @@ class Trial:
             statuses = list(pool.map(one, range(self.calls)))
             eventually(lambda: spend(key) >= sum(bills) * 0.999)
             return Outcome(self.budget, statuses, bills, spend(key))
+
+
+def check_a_cap(provider, ports, cap=0.5, calls=20):
+    """Calls at once with a meter's header, as the gate sends those of a task with a budget."""
+    meter = uuid.uuid4().hex
+
+    def one(number):
+        path, body = request(FORMATS[number % len(FORMATS)], "billed-openai", f"[account {meter}] [pause 0.3]")
+        return answer(send(path, body, f"{meter} {cap} {key}", ports[number % len(ports)], "x-keyless-meter")).status
+
+    with virtual_key(max_budget=100 * cap) as key, ThreadPoolExecutor(calls) as pool:
+        statuses = list(pool.map(one, range(calls)))
+        Outcome(cap, statuses, provider.bills[meter], call("/keyless/meter", key=meter).json["cost"]).check()
 
 
 def _status(reply):

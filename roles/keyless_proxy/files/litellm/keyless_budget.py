@@ -14,7 +14,6 @@ import os
 import re
 import sys
 from collections.abc import Collection, Mapping
-from contextvars import ContextVar
 from typing import Any
 
 # LiteLLM loads a hook by its path, and does not look beside it for what the hook imports.
@@ -22,13 +21,11 @@ if os.path.dirname(__file__) not in sys.path:
     sys.path.append(os.path.dirname(__file__))
 
 from keyless_costs import ceiling, cost, demand, estimated_usage, limit_names, reported_usage, uncharged
-from keyless_line import Call, Lines, in_background, take_turn
+from keyless_line import Call, Lines, current_call, in_background, take_turn
 
 # LiteLLM may never charge a stream that ends in an error.
 BROKEN_STREAM_SECONDS = 3
 _ERROR = re.compile(rb'"error": ?\{')
-
-_call: ContextVar[Call | None] = ContextVar("keyless_budget", default=None)
 
 
 class ReadToTheEnd:
@@ -40,9 +37,7 @@ class ReadToTheEnd:
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         limits = limit_names(scope["path"]) if scope.get("method") == "POST" else None
         call = None if limits is None else Call(limits)
-        _call.set(call)
-        # For keyless_meter.py.
-        scope["keyless_call"] = call
+        current_call.set(call)
         if call is None:
             await self.app(scope, receive, send)
             return
@@ -171,7 +166,7 @@ async def _fail_unless_charged(call: Call) -> None:
 
     with contextlib.suppress(asyncio.TimeoutError):
         await asyncio.wait_for(call.charged.wait(), BROKEN_STREAM_SECONDS)
-    if not call.charged.is_set() and not call.record.async_success_log_enqueued:
+    if not (call.charged.is_set() or call.is_being_charged or call.record.async_success_log_enqueued):
         error = ConnectionError("The provider ended its stream with an error.")
         await proxy_server.proxy_logging_obj.post_call_failure_hook(original_exception=error, **call.hooked)
 
@@ -184,7 +179,7 @@ def _replace_reservations() -> None:
 
     @functools.wraps(reserve)
     async def reserve_the_rest(**arguments: Any) -> Any:
-        call = _call.get()
+        call = current_call.get()
         if call and not call.is_started:
             call.request, call.body = arguments["request"], dict(arguments["request_body"])
             arguments["valid_token"] = arguments["valid_token"].model_copy(update={"max_budget": None})
@@ -210,7 +205,7 @@ def _follow_charges(deleted: set[str]) -> None:
         if is_alone and (spend := counters.get_local(key_counter(token))):
             # Once it lapsed, it would be read from the database, which falls behind while its disk is full.
             counters.set_local(key_counter(token), spend, ttl=366 * 86400)
-        if call := _call.get():
+        if call := current_call.get():
             call.charged.set()
         if token in deleted and arguments["response_cost"]:
             await proxy_server.prisma_client.db.litellm_deletedverificationtoken.update_many(
@@ -244,7 +239,7 @@ def _install(app: Any) -> Any:
 
     class Budget(CustomLogger):
         async def async_pre_call_hook(self, user_api_key_dict: Any, data: Mapping[str, Any], **_: Any) -> None:
-            call = _call.get()
+            call = current_call.get()
             if call and call.request and not call.is_started:
                 if user_api_key_dict.max_budget is not None or "keyless_cap" in call.request.scope:
                     await _admit(lines, call, user_api_key_dict, str(data.get("model")))
@@ -252,11 +247,11 @@ def _install(app: Any) -> Any:
                 call.hooked = {"request_data": data, "user_api_key_dict": user_api_key_dict}
 
         def log_post_api_call(self, kwargs: Mapping[str, Any], *_: Any, **__: Any) -> None:
-            if call := _call.get():
+            if call := current_call.get():
                 call.providers_answer = kwargs.get("original_response")
 
         async def async_post_call_failure_hook(self, request_data: dict[str, Any], *_: Any, **__: Any) -> None:
-            call = _call.get()
+            call = current_call.get()
             if call and not call.charged.is_set():
                 _charge_for_the_lost_answer(call, request_data)
                 # LiteLLM's own hook comes next, and charges a failed call before its answer ends.

@@ -13,6 +13,7 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 # Node's HTTP client, and Codex, give up on a server that is silent for five minutes.
@@ -53,13 +54,16 @@ class Call:
         # Known after authentication, unless the model is free.
         self.request: Any = None
         self.body: Mapping[str, Any] = {}
-        self.is_started = self.is_answering = self.ends_in_error = False
+        self.is_started = self.is_answering = self.ends_in_error = self.is_being_charged = False
         # The arguments that LiteLLM gives its hooks.
         self.hooked: dict[str, Any] = {}
         # LiteLLM's record of it, and the provider's own words.
         self.record: Any = None
         self.providers_answer: Any = None
         self.answered, self.charged = asyncio.Event(), asyncio.Event()
+
+
+current_call: ContextVar[Call | None] = ContextVar("keyless_call", default=None)
 
 
 class Lines:

@@ -31,7 +31,7 @@ from weakref import WeakValueDictionary
 if os.path.dirname(__file__) not in sys.path:
     sys.path.append(os.path.dirname(__file__))
 
-from keyless_line import CHARGE_SECONDS, Call, in_background
+from keyless_line import CHARGE_SECONDS, Call, current_call, in_background
 
 HEADER, ROUTE = b"x-keyless-meter", "/keyless/meter"
 # After this, a call goes on although its charge is only in memory. The database is then tried at the same interval.
@@ -199,11 +199,12 @@ class Metering:
             stamp.meter.pending -= 1
 
         _stamp.set(stamp)
+        current_call.set(None)
         stamp.meter.pending += 1
         try:
             await self.app(scope, receive, send)
         finally:
-            in_background(settle(scope.get("keyless_call")))
+            in_background(settle(current_call.get()))
 
     async def _report(self, name: bytes, scope: Mapping[str, Any], send: Any) -> None:
         if not re.fullmatch(rb"[0-9a-f]{32}", name):
@@ -223,6 +224,9 @@ async def note(record: Mapping[str, Any]) -> None:
     """`record` is LiteLLM's, of the call in whose context this runs. No field of a request says whose that is."""
     stamp = _stamp.get()
     if stamp and (record.get("status") != "failure" or record["spend"]):
+        if call := current_call.get():
+            # A slow database must not make it look as if LiteLLM had forgotten the call, which is then charged again.
+            call.is_being_charged = True
         tokens = (int(record.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
         await stamp.meter.charge(stamp.began, float(record["spend"]), *tokens)
 
