@@ -128,6 +128,7 @@ def test_no_header_or_field_moves_a_cost_or_lifts_a_cap(copies):
     with lasting_sessions() as fetch, proxy.provider_requests() as seen:
         assert fetch(copies.forger, *chat_request(litellm_call_id="1.000-1"))[0] == 403
         assert [fetch(copies.forger, *words, *chat_request(**fields))[0] for _ in range(3)] == [200, 200, 422]
+        assert fetch(copies.forger, "http://127.0.0.1:1080/v1/models")[0] == 200
         assert fetch(copies.forger, f"http://127.0.0.1:1080{meters.ROUTE}")[0] == 403
         assert fetch(copies.forger, "https://other.test/")[0] == 403
     found = eventually(lambda: (found := bill(copies.forger, since)).refused and found)
