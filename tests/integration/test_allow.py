@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import time
 import uuid
 
@@ -15,6 +16,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes impo
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import converge, openings, services, squid
 from ansible_collections.keyless.sandbox.plugins.module_utils._systems.services import lifecycle
 
+from tests.support import day
 from tests.support.deployment import (
     INVENTORY,
     changes,
@@ -164,6 +166,20 @@ def test_it_expires_with_its_tunnels_although_the_timer_was_killed(fetch):
         assert mine() == ["other.test"]
     assert (openings.stored(), host in squid.CONFIG_FILE.read_text()) == ((), False)
     assert fetch(NAME, f"http://{host}/")[0] == 403
+
+
+def test_tunnels_end_in_time_while_the_gate_cannot_be_changed():
+    host = new_host()
+    allow(NAME, host)
+    with tunnels(NAME, host, "other.test") as mine:
+        open_for(3, host)
+        with files.locked(converge.LOCK):
+            eventually(lambda: mine() == ["other.test"])
+
+
+def test_an_address_opens_and_expires_as_on_the_other_back_ends():
+    operator = day.Host(lambda script: subprocess.run(["sh", "-c", script], input="", capture_output=True, text=True))
+    day.opens_a_host(operator, NAME, "10.99.0.2:8443")
 
 
 def test_squid_refuses_an_expired_opening_by_itself_also_after_a_restart(fetch):

@@ -126,6 +126,20 @@ def walk(host, name, source, listed):
     assert not [each for each in host.json("diff", name)["changes"] if each["part"] == "workspace"]
 
 
+def opens_a_host(host, name, target):
+    """A server of the test's own listens at `target`, which the sandbox does not list."""
+
+    def ask():
+        return host.keyless("run", name, "--", "python3", "-c", ASK_GATE, target)
+
+    assert f"`keyless allow {name} {target}`" in ask()
+    host.keyless("allow", name, target)
+    assert ask().startswith("200")
+    host.keyless("allow", name, target, "--for", "1s")
+    host.eventually(lambda: f"expired  {target}" in host.keyless("log", name))
+    assert ask().startswith("403")
+
+
 def _is_refused_a_host(host, name, listed):
     def ask(target):
         return host.keyless("run", name, "--", "python3", "-c", ASK_GATE, target)

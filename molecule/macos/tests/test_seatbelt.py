@@ -66,6 +66,13 @@ def test_each_plist_parses_and_holds_no_secret():
         assert "sk-" not in public
 
 
+def test_a_host_opens_and_expires():
+    """After the test of the plists, since it adds the timer's."""
+    operator = day.Host(lambda script: subprocess.run(["sh", "-c", script], input="", capture_output=True, text=True))
+    with socket.create_server(("10.0.2.100", 9023)):
+        day.opens_a_host(operator, "live", "10.0.2.100:9023")
+
+
 def test_homebrew_ran_as_its_owner(host):
     prefix = os.environ.get("KEYLESS_TEST_HOMEBREW", "/opt/homebrew")
     assert {host.file(f"{prefix}/opt/{name}").user for name in ("squid", "socat", "ollama")} == {"me"}

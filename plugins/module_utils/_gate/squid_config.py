@@ -155,7 +155,7 @@ def _shared(roster: Roster, upstream: Upstream | None) -> Iterator[str]:
     yield from roster.reserved.proxy_lines()
     yield from roster.reserved.unopenable_lines()
     if roster.openings:
-        yield clock.squid_line()
+        yield from clock.squid_lines()
 
 
 def _peer(upstream: Upstream) -> Iterator[str]:

@@ -17,6 +17,10 @@ PORT_SPAN = 1000
 METER_HEADER = "X-Keyless-Meter"
 #: The kind of ACL that matches until the time that it is given.
 CLOCK = "keyless_clock"
+#: The same, but its answers are kept for a while, so it is asked about an earlier time. A request that has to wait
+#: for an answer is refused if the gate reloads meanwhile.
+CACHED_CLOCK = "keyless_cached_clock"
+CLOCK_CACHE_SECONDS = 10
 
 
 class Request(NamedTuple):
@@ -229,7 +233,9 @@ class Hosts(Rule):
         for until in sorted(set(self.until.values())):
             group, hosts = f"{prefix}_{until}", [host for host, end in self.until.items() if end == until]
             yield from _listing(group, hosts)
-            yield f"acl {group}_in_time external {CLOCK} {until}"
+            yield f"acl {group}_early external {CACHED_CLOCK} {until - 2 * CLOCK_CACHE_SECONDS}"
+            yield f"acl {group}_before external {CLOCK} {until}"
+            yield f"acl {group}_in_time any-of {group}_early {group}_before"
             yield f"acl {group} all-of {group}_listed {group}_in_time"
             yield f"acl {prefix}_current any-of {group}"
             if private := list(filter(egress.is_internal, _addresses_among(hosts))):
