@@ -198,3 +198,16 @@ def test_a_restore_removes_a_directory_beyond_the_longest_path(tmp_path):
         os.mkdir("added", dir_fd=bottom)
         copies.restore(snapshot, live, ME)
         assert os.listdir(bottom) == []
+
+
+def test_a_shared_baseline_unfolds_into_files_of_their_own(tmp_path):
+    saved, shared, live = (tmp_path / name for name in ("saved", "shared", "live"))
+    for directory in (saved / "deep", shared, live):
+        directory.mkdir(parents=True)
+    (saved / "deep/file").write_text("text")
+    (saved / "twin").hardlink_to(saved / "deep/file")
+    (saved / "link").symlink_to("/etc")
+    copies.share(saved, shared)
+    copies.unfold(shared, live, ME)
+    assert picture(saved) == picture(shared) == picture(live)
+    assert [(top / "twin").samefile(saved / "twin") for top in (shared, live)] == [True, False]

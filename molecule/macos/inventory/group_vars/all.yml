@@ -49,3 +49,10 @@ sandboxes:
     setup: echo made > index.html
     services: {web: python3 -u -m http.server --bind 127.0.0.1 3001}
     ports: "{{ [3001] if serving | default(false) else [] }}"
+  - name: mould
+    state: "{{ 'present' if copying | default(false) else 'absent' }}"
+    agent: shell
+    discard: true
+    workspace: /Users/me/site
+    setup: pwd -P > where
+    copies: 2
