@@ -52,10 +52,11 @@ def traces():
 
 
 def test_no_half_made_copy_starts_or_holds_a_place(sibling, tmp_path):
-    count = 0
+    count, seen = 0, {sibling}
     for _ in kills(copying.MAKE, "mould", tmp_path / "kills"):
         count += 1
-        for name in set(copying.copies_of("mould")) - {sibling}:
+        for name in set(copying.copies_of("mould")) - seen:
+            seen.add(name)
             if stage(name) == "made":
                 assert inside(name, "cat index.html") == (SITE / "index.html").read_text()
                 assert keyless("rm", name, "--yes").returncode == 0

@@ -5,22 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._base.changes import Run
+from .._gate import register
 from .._model.host import Host
 from .backend import Backend
 from .copying import making, places
 from .lifecycle import Lifecycle
-from .tasks import control
+from .tasks import control, record
 
 
 def bring_to(backend: Backend, host: Host, run: Run, state: str, discard: bool, library: Mapping[str, str]) -> None:
     if state == "absent":
         control.uninstall(run, discard)
+        # No new copy may get the name of one that is kept, or of a record.
+        keeps_names = not discard and _has_copy_or_record()
         Lifecycle(backend, host, run).remove(discard)
-        # Otherwise they stay, so that no kept copy or record ever shares its name with a new one.
-        run.remove(*[places.NUMBERS] * discard)
+        run.remove(*([] if keeps_names else [places.NUMBERS]))
     elif state == "closed":
         Lifecycle(backend, host, run).close()
     else:
         Lifecycle(backend, host, run).converge(library)
         making.sweep(backend, host, run)
         control.converge(run, host)
+
+
+def _has_copy_or_record() -> bool:
+    has_copy = bool(register.damaged()) or any(each.stage == "made" for each in register.every())
+    return has_copy or any(record.DIRECTORY.glob("[!.]*"))
