@@ -69,7 +69,7 @@ def test_the_record_has_the_work_the_bill_and_plain_text():
     [
         (["--check", "touch checked", "exit 3"], "failed", 1),
         (["--check", "false", "true"], "check failed", 3),
-        (["--timeout", "2s", "--check", LINGER, "true"], "timed out", 5),
+        (["--timeout", "6s", "--check", LINGER, "true"], "timed out", 5),
         (["--budget", "0.03", f"while :; do {CALL}; sleep 0.3; done"], "out of budget", 4),
     ],
 )
@@ -143,10 +143,10 @@ def test_bad_input_is_refused_before_anything_is_queued(tmp_path):
 
 
 def test_it_says_when_the_source_has_moved_on():
-    assert keyless("task", "errand", "--wait", "true").stderr == ""
+    assert "has changed" not in keyless("task", "errand", "--wait", "true").stderr
     as_operator("sh", "-c", "echo 3 > a", cwd=PROJECT)
     result = keyless("task", "errand", "--wait", "grep 1 a")
     assert result.returncode == 0 and "`keyless reset errand --refresh`" in result.stderr
     assert keyless("reset", "errand", "--refresh", "--yes").returncode == 0
     result = keyless("task", "errand", "--wait", "grep 3 a")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and "has changed" not in result.stderr

@@ -20,6 +20,8 @@ DECLARED["egress"] = ["web.test", "other.test"]
 SERVED = {"name": "served", "agent": "shell", "copies": 1, "setup": ["echo ready > made"], "services": {"idle": LINGER}}
 # The runner makes the copy and starts the agent in children, so it is also killed at their changes.
 HOOK = killer.HOOK.replace("os.getpid() == process and ", "").replace("counts[step] <= 2", "counts[step] <= 1")
+# What lies below the code of tasks has kill tests of its own, so one of its changes stands for the rest.
+HOOK = HOOK.replace("[event, *lines]", "[each for each in lines if re.search('/tasks/|/making', each)]")
 
 
 def site(*declared):
@@ -92,6 +94,20 @@ def test_the_line_goes_on_when_all_is_killed_at_once():
     assert [each["outcome"] for each in tasks.values()] == ["interrupted", "interrupted", "done", "done"]
     assert all(tasks[name]["files"] == {"work.txt": "added"} for name in running)
     assert len(lingering()) == 1
+
+
+def test_a_task_waits_for_the_proxy_and_for_a_stopped_template():
+    control = ["supervisorctl", "--configuration", "/etc/keyless/supervisord.conf"]
+    subprocess.run([*control, "stop", "keyless-proxy"], check=True)
+    try:
+        name = start("doomed", "true")
+        eventually(lambda: "does not answer" in answer("show", name)["detail"])
+        interrupted.succeeds("stop", "doomed")
+    finally:
+        subprocess.run([*control, "start", "keyless-proxy"], check=True)
+    eventually(lambda: "`keyless start doomed`" in answer("show", name)["detail"])
+    interrupted.succeeds("start", "doomed")
+    assert ended(name)["outcome"] == "done"
 
 
 def test_an_agent_that_ignores_the_timeout_and_floods_is_ended():

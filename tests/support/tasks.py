@@ -52,4 +52,5 @@ def clear(template):
     if names:
         keyless("cancel", *names)
     for name in names:
-        keyless("rm", name, "--yes")
+        removed = keyless("rm", name, "--yes")
+        assert removed.returncode == 0, removed.stderr

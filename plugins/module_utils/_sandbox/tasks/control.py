@@ -29,7 +29,7 @@ _PATIENCE_SECONDS = 180
 
 def converge(run: Run, host: Host) -> None:
     """At the end of a run of the playbook. A task whose template is gone still needs its outcome."""
-    if any(each.copies and each.unattended for each in host.kept) or marks.open_names():
+    if any(each.copies and each.unattended for each in host.kept) or any(map(record.load, marks.open_names())):
         lifecycle.ensure(run, SERVICE)
         if not run.check_mode:
             marks.ring()

@@ -19,7 +19,7 @@ class Request(NamedTuple):
     origin: str
     prompt: str
     user: int
-    count: int
+    attempts: int
     check: str | None
     timeout: int
     budget: float | None
@@ -44,7 +44,7 @@ def submit(backend: Backend, request: Request) -> list[Task]:
         from . import billing
 
         billing.require_caps()
-    names, now = [_new_name(backend, template.name) for _attempt in range(request.count)], time.time()
+    names, now = [_new_name(backend, template.name) for _attempt in range(request.attempts)], time.time()
     shared = (template.name, origin, template.agent, request.prompt, request.user, names[0], now)
     tasks = [Task(name, *shared, request.check, request.timeout, request.budget) for name in names]
     for task in tasks:

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 
 from ..._base import files
+from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
-from ..._gate import brake, register
+from ..._gate import brake, register, spend, squid, store, wanted
 from .. import resets, templates
 from ..backend import Backend, Warn
 from ..copying import making, places
@@ -22,6 +23,7 @@ _TICK_SECONDS = 0.1
 _LONGEST_PAUSE = 30
 # A step that has not reached the copy's setup is changing the host, and is better left to finish.
 _SECONDS_TO_FINISH = 10
+_SECONDS_FOR_A_RELOAD = 5
 
 
 class _MustWait(KeylessError):
@@ -65,6 +67,7 @@ def _await(step: Step[None], name: str, is_called_off: Callable[[], bool]) -> No
 def _make(backend: Backend, task: Task, warn: Warn) -> None:
     try:
         _require_no_obstacle(backend, task)
+        _require_host_is_up(backend, task)
         if (left := register.load(task.name)) and left.stage == "removing":
             making.remove(backend, task.name, warn)
         if not register.has(task.name):
@@ -85,6 +88,23 @@ def _make(backend: Backend, task: Task, warn: Warn) -> None:
 
 def _unheard(_warning: str) -> None:
     """It is about another task's copy."""
+
+
+def _require_host_is_up(backend: Backend, task: Task) -> None:
+    """At a boot this service can be the first, and an agent without its model would only fail."""
+    gate, copy = wanted.load(), register.load(task.name)
+    is_made = copy is not None and copy.stage == "made"
+    jail = task.name if is_made else task.template
+    if backend.lives_on and not backend.usage(jail).running:
+        raise _MustWait(f"The jail {jail} does not run. Unless the host is still starting, run site.yml.")
+    # Making a copy starts the gate.
+    if is_made and not wait_until(lambda: squid.loaded_digest(gate.settings.base_port), _SECONDS_FOR_A_RELOAD):
+        raise _MustWait("The gate does not run. Unless the host is still starting, run site.yml.")
+    if gate.upstream and (key := store.load_key(task.template)):
+        try:
+            spend.ask(gate.upstream, key, "/key/info")
+        except spend.Unreachable as error:
+            raise _MustWait(str(error)) from error
 
 
 def _require_no_obstacle(backend: Backend, task: Task) -> None:

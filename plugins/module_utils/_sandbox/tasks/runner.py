@@ -194,7 +194,9 @@ class Runner:
         if has_services:
             live_marks.put_down(self._name)
             live.settled([self._name])
-        if has_services or not self._is_at_rest:
+        # At a boot, the jail is for the host to start.
+        is_off = self._backend.lives_on and not self._backend.usage(self._name).running
+        if (has_services or not self._is_at_rest) and not is_off:
             self._backend.halt(self._name)
             if launch and may_run(launch.sandbox):
                 self._backend.resume(self._name)
@@ -248,4 +250,6 @@ def run(backend: Backend, name: str) -> int:
         marks.runner_lock(name).write_text(str(os.getpid()))
         if task := record.load(name):
             Runner(backend, task).run()
+        if name not in marks.open_names():
+            marks.runner_lock(name).unlink(missing_ok=True)
     return 0
