@@ -6,24 +6,17 @@ import contextlib
 import hashlib
 import os
 import pwd
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from .._backends.choice import for_this_host
 from .._base import files, progress, readers, roots
-from .._base.display import printable
 from .._base.errors import KeylessError
 from .._base.readers import Reader
 from .._gate import register
 from .._gate.register import Copy
-from .._model.read_files import overlap
-from .._model.sandbox import Sandbox
-from .._sandbox import drift, preparation, sources, templates
+from .._sandbox import drift, preparation, sources
 from .._sandbox.backend import Backend
-from .._sandbox.copying import making, places
-from .._sandbox.tasks import recycling
-from .output import remark
+from .output import remark_safely
 
 
 def caller_uid() -> int:
@@ -56,13 +49,12 @@ def copy_for(directory: str | os.PathLike[str], template: str | None, *, is_work
         if copy and copy.stage == "made":
             _remark_on(backend, copy)
             return copy.name
-        if copy:
-            # An interrupted command has left it, so it holds no work.
-            making.remove(backend, copy.name, _tell)
-        _require_fit(backend, project, reader)
-        name = _make(backend, project, reader, _template(template or (copy.template if copy else None)))
+        # Late, so that later uses start sooner.
+        from . import first_use
+
+        name = first_use.make(backend, project, reader, template, leftover=copy)
     if is_worked_in:
-        _tell(_way_back(name, project))
+        remark_safely(_way_back(name, project))
     return name
 
 
@@ -75,9 +67,10 @@ def _project_of(directory: str, reader: Reader) -> str:
         real = Path(os.path.realpath(directory))
     if _copies_of(str(real), reader):
         return str(real)
-    if os.path.abspath(directory) != str(real):
-        # A sandbox may have made one of the links on the way.
-        _refuse(directory, sources.refusal_to_copy(os.path.abspath(directory), reader))
+    named = os.path.abspath(directory)
+    # A sandbox may have made one of the links on the way.
+    if named != str(real) and (reason := sources.refusal_to_copy(named, reader)):
+        raise KeylessError(f"{named!r} {reason}")
     with reader.acting():
         top = _top_of_repository(real, reader)
     # A home can be a repository of dotfiles.
@@ -104,87 +97,17 @@ def _existing(project: str, reader: Reader, template: str | None) -> Copy | None
     return next(iter(found), None)
 
 
-def _template(name: str | None) -> Sandbox:
-    stored = templates.load()
-    names = [each.name for each in stored.templates]
-    if not names:
-        raise KeylessError(
-            "No sandbox on this host allows copies. Add `copies: 4` to one in the inventory, and run site.yml."
-        )
-    if name is None:
-        names = [each.name for each in stored.templates if each.state == "present"] or names
-        if len(names) > 1:
-            raise KeylessError(f"Several sandboxes allow copies: {', '.join(names)}. Choose with --from {names[0]}.")
-    elif name not in stored.host.names:
-        raise KeylessError(f"No sandbox {name!r} is declared on this host. These allow copies: {', '.join(names)}.")
-    return stored.template(name or names[0])
-
-
-def _refuse(directory: str, reason: str | None) -> None:
-    if reason:
-        raise KeylessError(f"No sandbox was made: {directory!r} {reason}")
-
-
-def _require_fit(backend: Backend, project: str, reader: Reader) -> None:
-    _refuse(project, sources.refusal_to_copy(project, reader))
-    # A jail's files lie outside the collection's own directories.
-    for name in backend.with_files():
-        work = backend.work(name)
-        if any(overlap(project, os.path.realpath(each)) for each in (work.top, work.workspace)):
-            _refuse(project, f"overlaps the files of the sandbox {name}. Name a project directory.")
-
-
-def _make(backend: Backend, project: str, reader: Reader, template: Sandbox) -> str:
-    name, said, failures = _attempt(backend, project, reader, template, is_bare=False)
-    own_project = template.workspace.src
-    if failures and own_project and os.path.realpath(own_project) != project:
-        # Otherwise no task could begin from it, and it would fail every run of the playbook.
-        _tell_all(failures)
-        _tell(f"The setup and services of {template.name} are for {own_project!r}, so this copy goes without them.")
-        making.remove(backend, name, _tell)
-        name, said, failures = _attempt(backend, project, reader, template, is_bare=True)
-    _tell(f"Made {name} from {template.name}, with a copy of {project!r}. Your own files stay as they are.")
-    if template.mounts:
-        mounts = ", ".join(f"{each.src!r} ({each.mode})" for each in template.mounts)
-        _tell(f"It also has the mounts of {template.name}: {mounts}.")
-    _tell_all([*said, *failures])
-    return name
-
-
-def _attempt(
-    backend: Backend, project: str, reader: Reader, template: Sandbox, is_bare: bool
-) -> tuple[str, list[str], list[str]]:
-    """The new copy's name, the warnings about it, and what has failed inside it."""
-    name, warnings = places.new_name(backend, template.name), list[str]()
-    copy = replace(making.of_directory(name, template.name, project, reader.uid), is_bare=is_bare)
-    recycling.claim(backend, copy, _tell)
-    try:
-        with progress.step(f"Making {name}"):
-            return name, warnings, making.make(backend, name, warnings.append)
-    except (KeylessError, OSError):
-        _tell_all(warnings)
-        raise
-
-
 def _way_back(name: str, project: str) -> str:
     commits = f", or `git fetch keyless::{name}` for its commits" if os.path.lexists(Path(project, ".git")) else ""
-    return f"To get the work back: `keyless export {name} | git apply`{commits}."
+    # In a subdirectory, git passes over the rest of a patch in silence.
+    return f"To get the work back: `keyless export {name} | git apply` at the project's top{commits}."
 
 
 def _remark_on(backend: Backend, copy: Copy) -> None:
     name = copy.name
     if notice := preparation.unfinished_notice(backend.settings.find(name).sandbox):
-        _tell(notice)
+        remark_safely(notice)
     if drift.has_changed(name, backend.work(name)):
-        _tell(
+        remark_safely(
             f"{copy.source!r} has changed since {name} got its copy. `keyless reset {name} --refresh` copies it anew."
         )
-
-
-def _tell(text: str) -> None:
-    remark(printable(text, keep="\n\\"))
-
-
-def _tell_all(texts: Sequence[str]) -> None:
-    for text in texts:
-        _tell(text)

@@ -6,6 +6,8 @@ import json
 import sys
 import time
 
+from .._base.display import printable
+
 
 def say(text: str) -> None:
     sys.stdout.write(text + "\n")
@@ -19,6 +21,11 @@ def say_json(value: object, indent: int | None = 2) -> None:
 def remark(text: str) -> None:
     sys.stdout.flush()
     sys.stderr.write(f"keyless: {text}\n")
+
+
+def remark_safely(text: str) -> None:
+    """For lines that may hold a user's or a sandbox's text."""
+    remark(printable(text, keep="\n\\"))
 
 
 def timestamp(seconds: float) -> str:
