@@ -9,7 +9,6 @@ from .._base import progress
 from .._base.errors import KeylessError
 from .._base.readers import Reader
 from .._gate.register import Copy
-from .._model.read_files import overlap
 from .._model.sandbox import Sandbox
 from .._sandbox import sources, templates
 from .._sandbox.backend import Backend
@@ -22,7 +21,8 @@ def make(backend: Backend, project: str, reader: Reader, template: str | None, l
     """Returns its name. `leftover` is what an interrupted command has left, and so holds no work."""
     if leftover:
         making.remove(backend, leftover.name, remark_safely)
-    _require_fit(backend, project, reader)
+    if reason := sources.refusal_to_copy(project, reader):
+        raise KeylessError(f"No sandbox was made: {project!r} {reason}")
     return _make(backend, project, reader, _template(template or (leftover.template if leftover else None)))
 
 
@@ -40,20 +40,6 @@ def _template(name: str | None) -> Sandbox:
     elif name not in stored.host.names:
         raise KeylessError(f"No sandbox {name!r} is declared on this host. These allow copies: {', '.join(names)}.")
     return stored.template(name or names[0])
-
-
-def _refuse(directory: str, reason: str | None) -> None:
-    if reason:
-        raise KeylessError(f"No sandbox was made: {directory!r} {reason}")
-
-
-def _require_fit(backend: Backend, project: str, reader: Reader) -> None:
-    _refuse(project, sources.refusal_to_copy(project, reader))
-    # A jail's files lie outside the collection's own directories.
-    for name in backend.with_files():
-        work = backend.work(name)
-        if any(overlap(project, os.path.realpath(each)) for each in (work.top, work.workspace)):
-            _refuse(project, f"overlaps the files of the sandbox {name}. Name a project directory.")
 
 
 def _make(backend: Backend, project: str, reader: Reader, template: Sandbox) -> str:

@@ -106,12 +106,14 @@ def reader_uid(name: str) -> int | None:
 
 
 def survey(sandboxes: Iterable[Confinement]) -> Survey:
-    sources, of_users = {}, {}
+    sources: dict[str, Source] = {}
+    of_users = {}
     writable = set((FORMAT.load(WRITABLE_RECORD) or {}).get("directories", []))
     for sandbox in sandboxes:
         for field, path, mode in named_paths(sandbox):
             if mode == "clone" and (uid := reader_uid(sandbox.name)):
                 of_users[sandbox.name] = _named_by_user(path, uid)
+                sources.setdefault(path, of_users[sandbox.name])
                 continue
             source = sources[path] = _source(path)
             if mode == "rw":

@@ -161,10 +161,13 @@ def test_one_users_refusal_is_no_problem_of_another_sandbox(place):
     place.chmod(0o700)
     theirs = copy_of(source)
     declared = Confinement("beta", workspace=Workspace(str(source)), mounts=(Mount("/usr/share", "/mnt/share"),))
-    found = sources.survey([declared, theirs])
-    assert sources.problems(declared, found, cloned=False) == []
-    assert sources.problems(theirs, found, cloned=False)
-    assert sources.problems(theirs, found, cloned=True) == []
+    for found in map(sources.survey, ([declared, theirs], [theirs, declared])):
+        assert sources.problems(declared, found, cloned=False) == []
+        assert found.sources[str(source)].status
+        assert sources.problems(theirs, found, cloned=False)
+        assert sources.problems(theirs, found, cloned=True) == []
+    # A jail host looks up every path that is named.
+    assert sources.survey([theirs]).sources[str(source)].real == str(source)
 
 
 def test_a_user_whose_account_is_gone_is_not_taken_for_root(place):
