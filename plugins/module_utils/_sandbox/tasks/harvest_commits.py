@@ -61,7 +61,8 @@ def take(
     known = {commit for _name, commit in _tips(began)} | set(began.refs.values())
     asked = [(name, commit) for name, commit in _tips(now) if commit not in known and commit != now.head]
     remarks.unsaved.name("there are too many branches and stashes", (name for name, _at in asked[_MOST_OTHERS:]))
-    head, others = "", {}
+    head = ""
+    others: dict[str, str] = {}
     for name, tip in [*([("HEAD", now.head)] if now.head else []), *asked[:_MOST_OTHERS]]:
         had = list(filter(None, (base, head, *others.values())))
         try:
