@@ -78,7 +78,7 @@ def _limit(amount: float, scale: Scale) -> list[Markup]:
 
 def _dollar_axis(scale: Scale) -> Iterator[Markup]:
     power = 10.0 ** math.floor(math.log10(scale.most / _MOST_TICKS))
-    step = next(power * each for each in (1, 2, 5, 10, 20) if scale.most / (power * each) < _MOST_TICKS + 0.5)
+    step = min(power * each for each in (1, 2, 5, 10, 20) if scale.most / (power * each) < _MOST_TICKS + 0.5)
     decimals = 0 if step >= 1 else max(2, -math.floor(math.log10(step)))
     for amount in (step * each for each in range(int(scale.most / step) + 1)):
         y = scale.y(amount)

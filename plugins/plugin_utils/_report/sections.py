@@ -169,7 +169,8 @@ def _refusals(figures: Figures) -> object:
     if refusals is None or not refusals.total:
         return aside("Unknown." if refusals is None else "No host was refused.")
     rows: list[list[object]] = [
-        [tag("code", each.destination), f"{each.requests:,}", askers(each.sandboxes)] for each in refusals.most
+        [tag("code", each.destination.replace("\n", r"\x0a")), f"{each.requests:,}", askers(each.sandboxes)]
+        for each in refusals.most
     ]
     rest = refusals.total - sum(each.requests for each in refusals.most)
     return [

@@ -64,6 +64,8 @@ def test_no_text_changes_the_pages_structure(text):
 def test_hostile_text_can_be_read_as_it_is():
     texts = Parsed(rendered(hydra=as_result(busy_host()))).texts
     assert {SCRIPT, TEMPLATE, r"evil\xe2\x80\xaemoc.knab", "never"} <= set(texts)
+    # In a host's name, a browser would show a newline as a space.
+    assert r'a"b\c\x0ad\x1b[2J\x00\udcff' in texts
 
 
 def test_the_policy_admits_only_the_pages_own_style():
