@@ -2,6 +2,7 @@
 
 PROVIDER=anthropic, openai or gemini uses that provider's usual key variable. PROVIDER=ollama uses a running Ollama.
 MODEL names another model than the default. Without PROVIDER, a model named `echo` repeats the question.
+The agent is Claude Code with PROVIDER=anthropic, and otherwise a small one for Deno.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import http.client
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -61,7 +63,7 @@ def refuse_to_replace_a_deployment(as_root: list[str]) -> None:
         listing = subprocess.run(
             [*as_root, "ls", "/etc/keyless/sandboxes"], capture_output=True, text=True, check=False
         )
-        names = listing.stdout.split()
+        names = [name for name in listing.stdout.split() if not re.fullmatch(r"demo-[0-9]+", name)]
         if names != ["demo"] and (names or not HAS_RUN.exists()):
             sys.exit(
                 "This machine has a deployment that the demo would replace. Add a sandbox to its inventory instead."
@@ -85,7 +87,9 @@ def main() -> str | None:
     command = [str(PLAYBOOK), "-i", "demo/inventory", *(["--ask-become-pass"] if needs_password else [])]
     if subprocess.call([*command, "site.yml"], cwd=CHECKOUT, env={**os.environ, **model}) != 0:
         return "The set-up failed. The last task above says why."
-    if show("The agent gets an answer", "run", "demo", "--", "deno-agent", "Say hello from inside a sandbox.") != 0:
+    is_claude = model["KEYLESS_DEMO_PROVIDER"] == "anthropic"
+    asking = ["claude", "-p"] if is_claude else ["deno-agent"]
+    if show("The agent gets an answer", "run", "demo", "--", *asking, "Say hello from inside a sandbox.") != 0:
         return "The agent got no answer."
     refused = show(
         "An unlisted host is refused", "run", "demo", "--", "curl", "-s", "--fail-with-body", "http://unlisted.invalid/"
@@ -93,7 +97,9 @@ def main() -> str | None:
     # 22 is curl's status for an HTTP error.
     if refused != 22 or show("The boundary, probed from inside", "verify", "demo") != 0:
         return "The sandbox is not as closed as it should be."
-    print(f"\nLook around:  keyless shell demo\nRemove it:    {shlex.join([*command, 'playbooks/teardown.yml'])}")
+    print("\nYour projects' sandboxes share a budget of $1 a day, which demo/inventory/hosts.yml sets.")
+    print(f"In a project:  keyless here{' -- claude' if is_claude else ''}")
+    print(f"Remove it:     {shlex.join([*command, 'playbooks/teardown.yml'])}")
     return None
 
 

@@ -13,8 +13,10 @@ all:
           api_base: "{{ lookup('ansible.builtin.env', 'KEYLESS_DEMO_API_BASE') }}"
       sandboxes:
         - name: demo
-          agent: deno
-          egress: ["@github"]
+          agent: "{{ 'claude-code' if keyless_proxy_models[0].provider == 'anthropic' else 'deno' }}"
+          # For `keyless here` and `keyless task`. They share the budget.
+          copies: 8
+          egress: ["@github", "@npm", "@pypi"]
           models: "{{ keyless_proxy_models[0].name }}"
           budget: {usd: 1, per: 1d}
 proxy_hosts:
