@@ -10,39 +10,79 @@ import pytest
 import yaml
 
 from tests.slow import killer
-from tests.support import copying
+from tests.support import copying, tasks
 from tests.support.deployment import INVENTORY, WORK, attempt, changes, gate_ports, inside, keyless, playbook, site
 from tests.support.world import SITE
 
 TEMPLATE = {"name": "mould", "agent": "shell", "workspace": str(SITE), "copies": 2}
 TEARDOWN = Path(__file__).parents[2] / "playbooks/teardown.yml"
 STATE = Path("/var/lib/keyless")
-REMOVE = "making.remove(backend, sys.argv[1], print)"
+ALONE = {"base_sandboxes": [], "sandbox_eval_engines": []}
+# Each attempt is a fork, since a new interpreter would take longer than the attempt.
+KILLING = """
+import json
+from keyless._base import changes, locks
+from keyless._gate import register
+from keyless._sandbox import templates
+
+def is_killed(job, name):
+    if (child := os.fork()) == 0:
+        exec(sys.argv[2], {"RECORD": sys.argv[3]})
+        job()
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, -9)
+    with locks.copy_lock(name):
+        copy = register.load(name)
+    try:
+        starts = bool(backend.settings.ready(name))
+    except KeylessError:
+        starts = False
+    if status:
+        has_files = (backend.work(name).workspace / "index.html").exists()
+        print(json.dumps([copy and copy.stage, starts, has_files]), flush=True)
+    return bool(status)
+"""
+MAKE = """
+register.CLAIM_SECONDS = 0
+while True:
+    name = places.new_name(backend, sys.argv[1])
+    copy = making.of_baseline(backend, name, sys.argv[1])
+    if not is_killed(lambda: (places.claim(copy), making.make(backend, name, repr)), name):
+        break
+    if register.has(name) and register.load(name).stage == "made":
+        making.remove(backend, name, repr)
+    making.sweep(backend, templates.load().host, changes.Run(False, sys.exit))
+    assert not register.has(name)
+"""
+REMOVE = """
+while is_killed(lambda: making.remove(backend, sys.argv[1], repr), sys.argv[1]):
+    pass
+"""
 DIES_HALF_WAY = "making._OfOneCopy._inherit_preparation = lambda *_: os.kill(os.getpid(), 9)\n"
+
+
+def deploy(sandbox, **options):
+    return site(sandbox, **ALONE, **options)
 
 
 @pytest.fixture(scope="module")
 def sibling():
-    playbook("-i", INVENTORY, "site.yml", "--skip-tags=verify", variables={"extra_sandboxes": [TEMPLATE]})
+    playbook("-i", INVENTORY, "site.yml", "--skip-tags=verify", variables={"extra_sandboxes": [TEMPLATE], **ALONE})
     [name] = copying.make("mould")
     inside(name, "echo mine > work.txt")
     return name
 
 
 def kills(script, word, record):
-    """Yields after each, until it comes to its end."""
+    """After each: the copy's stage, whether it would start, and whether it has its files."""
     hook = killer.HOOK.replace("/keyless/sandbox/plugins/", "/opt/keyless/lib/")
-    while True:
-        process = copying.start(f"exec({hook!r}, {{'RECORD': {str(record)!r}}})\n{script}", word)
-        errors = process.communicate(timeout=300)[1]
-        if process.returncode != -signal.SIGKILL:
-            assert process.returncode == 0, errors
-            return
-        yield
-
-
-def stage(name):
-    return json.loads((copying.REGISTER / f"{name}.json").read_text())["stage"]
+    process = copying.start(KILLING + script, word, hook, record)
+    output, errors = process.communicate(timeout=1800)
+    assert process.returncode == 0, errors
+    found = [tuple(json.loads(line)) for line in output.splitlines()]
+    print(f"It was killed {len(found)} times.")
+    return found
 
 
 def traces():
@@ -51,35 +91,42 @@ def traces():
     return {name for name in names if "mould-" in name}
 
 
-def test_no_half_made_copy_starts_or_holds_a_place(sibling, tmp_path):
-    count, seen = 0, {sibling}
-    for _ in kills(copying.MAKE, "mould", tmp_path / "kills"):
-        count += 1
-        for name in set(copying.copies_of("mould")) - seen:
-            seen.add(name)
-            if stage(name) == "made":
-                assert inside(name, "cat index.html") == (SITE / "index.html").read_text()
-                assert keyless("rm", name, "--yes").returncode == 0
-            else:
-                assert attempt(name, "true").returncode == 125
-                # As if its minute were over.
-                os.utime(copying.REGISTER / f"{name}.json", (0, 0))
-    print(f"It was killed {count} times.")
-    assert count > 20
+def test_no_half_made_copy_starts_or_stays(sibling, tmp_path):
+    found = kills(MAKE, "mould", tmp_path / "kills")
+    assert {("making", False, False), ("making", False, True)} <= set(found)
+    assert all(
+        (starts, has_files) == (True, True) if stage == "made" else not starts for stage, starts, has_files in found
+    )
     assert traces() == set(copying.copies_of("mould")) and len(traces()) == 2
     assert inside(sibling, "cat work.txt") == "mine\n"
 
 
 def test_a_copy_that_is_being_deleted_is_whole_or_does_not_start(sibling, tmp_path):
-    [name], stages = set(copying.copies_of("mould")) - {sibling}, set()
-    inside(name, "echo doomed > work.txt")
-    for _ in kills(REMOVE, name, tmp_path / "kills"):
-        now = stage(name) if name in copying.copies_of("mould") else "gone"
-        stages.add(now)
-        result = attempt(name, "cat work.txt")
-        assert (result.returncode, result.stdout) == ((0, "doomed\n") if now == "made" else (125, ""))
-    assert {"made", "removing"} <= stages
+    [name] = set(copying.copies_of("mould")) - {sibling}
+    found = kills(REMOVE, name, tmp_path / "kills")
+    assert {("made", True, True), ("removing", False, True), ("removing", False, False)} <= set(found)
+    assert all(
+        (starts, has_files) == (True, True) if stage == "made" else not starts for stage, starts, has_files in found
+    )
     assert (traces(), gate_ports(name), inside(sibling, "cat work.txt")) == ({sibling}, [], "mine\n")
+
+
+def test_rm_cancels_a_task_and_deletes_its_record_only_the_second_time(sibling):
+    name = tasks.start_lingering("mould")
+    queued = tasks.start("mould", "true")
+    assert "waits its turn" in keyless("rm", queued, "--yes").stdout
+    assert "still at work" in keyless("rm", name).stdout
+    assert tasks.lingering()
+    assert keyless("rm", name, "--yes").returncode == 0
+    task = tasks.answer("show", name)
+    assert (task["outcome"], task["files"]) == ("cancelled", {"work.txt": "added"})
+    assert (traces(), tasks.lingering(), keyless("rm", name).returncode) == ({sibling}, [], 1)
+    assert tasks.answer("rm", name, "--yes")["kind"] == "record"
+    finished = tasks.ended(tasks.start("mould", "touch new"))["name"]
+    assert "work is saved outside it" in keyless("rm", finished).stdout
+    inside(finished, "touch newer")
+    assert "may be nowhere else" in keyless("rm", finished, "--yes").stdout
+    assert list(tasks.answer("tasks", "mould")) == [finished]
 
 
 def leave_one_half_made():
@@ -91,10 +138,10 @@ def leave_one_half_made():
 def test_a_run_of_the_playbook_sweeps_up(sibling):
     leave_one_half_made()
     assert keyless("verify", sibling).returncode == 0
-    assert "delete what an interrupted command left" in site(TEMPLATE, options=["--check", "-v"])
+    assert "delete what an interrupted command left" in deploy(TEMPLATE, options=["--check", "-v"])
     assert len(traces()) == 2
-    site(TEMPLATE)
-    assert (traces(), changes(site(TEMPLATE))) == ({sibling}, 0)
+    deploy(TEMPLATE)
+    assert (traces(), changes(deploy(TEMPLATE))) == ({sibling}, 0)
 
 
 def test_a_reset_by_playbook_takes_only_the_copies_that_are_named(sibling):
@@ -110,7 +157,7 @@ def test_a_reset_by_playbook_takes_only_the_copies_that_are_named(sibling):
 
 def test_copies_outlast_their_template_and_a_sandbox_that_claims_their_name(sibling):
     [other] = copying.make("mould")
-    output = site({"name": sibling, "agent": "shell", "state": "absent", "discard": True}, succeeds=False)
+    output = deploy({"name": sibling, "agent": "shell", "state": "absent", "discard": True}, succeeds=False)
     words = " ".join(output.split())
     assert "a copy of mould on this host has that name" in words
     assert "sandbox 'mould' is no longer declared" in words
@@ -119,7 +166,7 @@ def test_copies_outlast_their_template_and_a_sandbox_that_claims_their_name(sibl
         assert (f"`keyless rm {name}`" in attempt(name, "true").stderr, gate_ports(name)) == (True, [])
     assert "lost unseen" in keyless("rm", other).stdout
     assert keyless("rm", other, "--yes").returncode == 0
-    site(TEMPLATE)
+    deploy(TEMPLATE)
     assert (traces(), inside(sibling, "cat work.txt")) == ({sibling}, "mine\n")
 
 
@@ -131,7 +178,7 @@ def test_teardown_keeps_a_copy_until_its_work_is_discarded(sibling, tmp_path):
     playbook(*teardown)
     assert (copying.copies_of("mould"), sorted(WORK.glob("*mould-*"))) == ([sibling], [WORK / sibling])
     assert not (STATE / "templates.json").exists()
-    site(TEMPLATE, base_sandboxes=[], sandbox_eval_engines=[])
+    deploy(TEMPLATE)
     assert inside(sibling, "cat work.txt") == "mine\n"
     playbook(*teardown, "-e", "workstation_sandbox_discard_work=true")
     assert not [path for path in STATE.iterdir() if path.name.startswith(("cop", "task", "templates", "sandboxes"))]
