@@ -69,7 +69,6 @@ def test_the_record_has_the_work_the_bill_and_plain_text():
     [
         (["--check", "touch checked", "exit 3"], "failed", 1),
         (["--check", "false", "true"], "check failed", 3),
-        (["--timeout", "6s", "--check", LINGER, "true"], "timed out", 5),
         (["--budget", "0.03", f"while :; do {CALL}; sleep 0.3; done"], "out of budget", 4),
     ],
 )
@@ -78,6 +77,11 @@ def test_each_outcome_has_its_status_and_keeps_the_work(words, outcome, status):
     (task,) = json.loads(result.stdout).values()
     assert (task["outcome"], result.returncode, task["files"]) == (outcome, status, {"made": "added"})
     assert not lingering()
+
+
+def test_the_timeout_bounds_the_check_too():
+    task = ended(start("errand", "--timeout", "2s", "--check", LINGER, "true"))
+    assert (task["outcome"], task["status"], task["unsaved"], lingering()) == ("timed out", 5, [], [])
 
 
 def test_notify_hears_of_each_host_once_and_of_the_end_as_the_user():

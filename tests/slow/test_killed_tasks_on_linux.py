@@ -110,11 +110,15 @@ def test_a_task_waits_for_the_proxy_and_for_a_stopped_template():
     assert ended(name)["outcome"] == "done"
 
 
-def test_an_agent_that_ignores_the_timeout_and_floods_is_ended():
-    task = ended(start("doomed", "--timeout", "3s", "trap '' TERM; echo first; touch made; yes"))
-    assert (task["outcome"], task["files"]) == ("timed out", {"made": "added"})
-    assert task["transcript"].startswith("first\n") and "are left out here" in task["transcript"]
-    assert len(task["transcript"]) < 5 << 20
+def test_an_agent_that_floods_and_ignores_signals_is_ended():
+    flood, others = "yes $(printf %0999d 0) | head -c 50M", lingering()
+    name = start("doomed", f"trap '' TERM; echo first; {flood}; echo last; touch made; {LINGER}")
+    eventually((WORK / name / "workspace/made").exists)
+    interrupted.succeeds("cancel", name)
+    task = ended(name)
+    assert (task["outcome"], task["files"], lingering()) == ("cancelled", {"made": "added"}, others)
+    assert task["transcript"].startswith("first\n") and task["transcript"].endswith("last\n")
+    assert "are left out here" in task["transcript"] and len(task["transcript"]) < 5 << 20
 
 
 def test_the_services_of_a_copy_run_for_its_task_and_end_with_it():
