@@ -11,7 +11,7 @@ import pytest
 
 from tests.slow import interrupted, killer
 from tests.support.deployment import INVENTORY, WORK, eventually, json_lines, keyless, playbook
-from tests.support.tasks import LINGER, answer, clear, ended, lingering, runner_of, start, start_lingering
+from tests.support.tasks import LINGER, answer, clear, ended, has_copy, lingering, runner_of, start, start_lingering
 from tests.support.world import HOME, as_operator
 
 SOURCE, TOLD = HOME / "doomed", Path("/tmp/doomed.jsonl")
@@ -97,9 +97,11 @@ def test_the_line_goes_on_when_all_is_killed_at_once():
 
 
 def test_a_task_waits_for_the_proxy_and_for_a_stopped_template():
+    earlier = [start_lingering("doomed") for _place in range(2)]
     control = ["supervisorctl", "--configuration", "/etc/keyless/supervisord.conf"]
     subprocess.run([*control, "stop", "keyless-proxy"], check=True)
     try:
+        assert [each["cost"] for each in answer("cancel", *earlier).values()] == [None, None]
         name = start("doomed", "true")
         eventually(lambda: "does not answer" in answer("show", name)["detail"])
         interrupted.succeeds("stop", "doomed")
@@ -108,6 +110,7 @@ def test_a_task_waits_for_the_proxy_and_for_a_stopped_template():
     eventually(lambda: "`keyless start doomed`" in answer("show", name)["detail"])
     interrupted.succeeds("start", "doomed")
     assert ended(name)["outcome"] == "done"
+    assert not has_copy(earlier[0]) and answer("show", earlier[0])["cost"] == 0
 
 
 def test_an_agent_that_floods_and_ignores_signals_is_ended():

@@ -8,7 +8,7 @@ from ..._gate.register import Copy
 from ..backend import Backend, Warn
 from ..copying import making, places
 from ..live import marks as live
-from . import harvest, marks, record
+from . import billing, harvest, marks, record
 
 _AT_WORK = "has a task at work"
 
@@ -65,6 +65,7 @@ def _delete_if_idle(backend: Backend, copy: Copy, warn: Warn) -> str:
     try:
         with marks.using(copy.name, alone=True):
             require_saved()
+            _complete_bill(copy.name)
             # Once more under its lock, for which this may have to wait long.
             making.remove(backend, copy.name, warn, confirm=require_saved)
     except _Unsaved:
@@ -75,6 +76,13 @@ def _delete_if_idle(backend: Backend, copy: Copy, warn: Warn) -> str:
         # One that cannot be read or deleted must not block the others.
         return f"could not be deleted ({error})"
     return ""
+
+
+def _complete_bill(name: str) -> None:
+    """The last chance for one that ended while the proxy was away, as after a reboot."""
+    task = record.find(name)
+    if task.bill.cost is None:
+        record.update(name, bill=billing.of(name, task.queued, lambda _text: None, settled=False))
 
 
 def _explained(template: str, kept: dict[str, str]) -> str:

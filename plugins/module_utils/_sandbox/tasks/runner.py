@@ -175,9 +175,7 @@ class Runner:
         self._save_work()
         self._save_bill()
         deadline = time.monotonic() + _SECONDS_FOR_THE_PROXY * (verdict is _ORPHANED)
-        while (
-            self._lacks_bill() and self._task.bill.calls and time.monotonic() < deadline and not self._is_called_off()
-        ):
+        while self._lacks_bill() and time.monotonic() < deadline and not self._is_called_off():
             time.sleep(2)
             self._save_bill()
         self._note(outcome=verdict.outcome, detail=verdict.detail, ended=ended)
