@@ -220,3 +220,13 @@ def test_a_playbook_keeps_it_shows_it_and_can_forbid_it(fetch):
     finally:
         gate_role()
     assert fetch(NAME, "http://unlisted.test/")[0] == 403
+
+
+def test_a_neighbours_requests_go_on_while_the_gate_reloads():
+    script = "echo ready; until read -t 0; do curl -s -o /dev/null -w '%{http_code}\\n' http://web.test/; done"
+    with running(NEIGHBOUR, "bash", "-c", script) as neighbour:
+        assert neighbour.stdout.readline() == "ready\n"
+        for _round in range(4):
+            keyless("allow", NAME, "web.test").check_returncode()
+            keyless("allow", NAME, "--revoke").check_returncode()
+        assert set(neighbour.communicate("end\n", timeout=60)[0].split()) == {"200"}
