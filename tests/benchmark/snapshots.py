@@ -65,10 +65,14 @@ def copy():
     return seconds(lambda: sh(f"cp -a {WORK}/many/workspace {WORK}/.copy"))
 
 
+def write_files(top, names):
+    for number, name in enumerate(names):
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_bytes(os.urandom(500 + 400 * (number % IN_A_DIRECTORY)))
+
+
 def measure():
-    for number, name in enumerate(NAMES):
-        (SOURCE / name).parent.mkdir(parents=True, exist_ok=True)
-        (SOURCE / name).write_bytes(os.urandom(500 + 400 * (number % IN_A_DIRECTORY)))
+    write_files(SOURCE, NAMES)
     with on_ext4(WORK):
         site()
         keyless("snapshot", "many", "first").check_returncode()
