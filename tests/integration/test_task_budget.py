@@ -45,7 +45,7 @@ def hello(name, model="claude-test"):
 
 def test_the_collections_proxy_enforces_caps(copies):
     billing.require_caps()
-    assert (bill(copies.plain).cost, billing.spent_by(copies.plain)) == (0, 0)
+    assert bill(copies.plain).cost == 0
 
 
 def test_calls_at_once_keep_to_the_cap_and_a_sibling_goes_on(copies, provider):
@@ -141,7 +141,7 @@ def test_no_header_or_field_moves_a_cost_or_lifts_a_cap(copies):
 def test_the_log_of_a_copy_has_only_its_own_calls(copies):
     for name in (copies.capped, copies.forger):
         lines = [json.loads(line) for line in keyless("log", name, "--json").stdout.splitlines()]
-        assert sum(each["cost"] or 0 for each in lines) == pytest.approx(billing.spent_by(name))
+        assert sum(each["cost"] or 0 for each in lines) == pytest.approx(bill(name).cost)
         assert "task_budget_spent" in {each["cause"] for each in lines}
 
 
@@ -156,7 +156,6 @@ def test_litellms_own_records_give_the_same_bill(copies, monkeypatch):
 def test_the_costs_add_up_to_the_keys_spend_and_its_budget_ends_them_all(copies):
     total = sum(bill(name).cost for name in vars(copies).values())
     eventually(lambda: key_record(TEMPLATE)["spend"] == pytest.approx(total))
-    assert billing.spent_by(TEMPLATE) == pytest.approx(total)
     assert not bill(copies.plain).is_out_of_budget
     assert proxy.call("/key/update", {"key": key_of(TEMPLATE), "max_budget": total / 2}).status == 200
     reply = hello(copies.plain)

@@ -90,14 +90,19 @@ def test_two_copies_bills_add_up_however_their_calls_end(copy, provider):
         else:
             answer(connection)
 
+    def bills_after(*endings):
+        calls = itertools.product(FORMATS, PROVIDERS, endings, names)
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda each: call(each[-1], *each[:-1]), calls))
+        return [bill(name) for name in names]
+
     names = [copy("boundless", 50), copy("boundless")]
-    calls = itertools.product(FORMATS, PROVIDERS, ("whole", "streamed", "left", "broken", "lost"), names)
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda each: call(each[-1], *each[:-1]), calls))
-    bills = [bill(name) for name in names]
+    counts = [each.calls for each in bills_after("whole", "streamed", "left", "lost")]
+    assert counts == [len(provider.bills[name]) for name in names]
+    bills = bills_after("broken")
     for name, found in zip(names, bills, strict=True):
         # On a very busy machine, LiteLLM can be so late to charge a broken stream that it gets an estimate too.
-        assert found.calls >= len(provider.bills[name])
+        assert 0 <= found.calls - len(provider.bills[name]) <= len(FORMATS) * len(PROVIDERS)
         assert found.cost == pytest.approx(sum(provider.bills[name]), rel=0.05)
     eventually(lambda: key_record("boundless")["spend"] == pytest.approx(sum(each.cost for each in bills)))
 
@@ -127,11 +132,11 @@ def test_a_cap_holds_over_a_killed_proxy_and_a_new_key(copy):
     assert bill(name).calls == 2
     supervisor("signal", "KILL", "keyless-proxy")
     found = billing.of(name, 0, said.append)
-    assert (found.cost, found.calls, billing.spent_by(name, said.append)) == (None, 2, None)
-    assert ["does not answer" in each for each in said] == [True, True]
+    assert (found.cost, found.calls) == (None, 2)
+    assert ["does not answer" in each for each in said] == [True]
     with pytest.raises(KeylessError, match="does not answer"):
         billing.require_caps()
-    eventually(lambda: time.sleep(2) or billing.spent_by(name), seconds=300)
+    eventually(lambda: time.sleep(2) or billing.of(name, 0, said.append, settled=False).cost, seconds=300)
     assert hello(name).status == 200
     old = key_of("boundless")
     site(*DECLARED, gate_rotate_keys=["boundless"])

@@ -5,7 +5,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.keyless.sandbox.plugins.module_utils._base import http
+from ansible_collections.keyless.sandbox.plugins.module_utils._base import files, http
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import decisions, register, spend, store, wanted
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.journal import history, keeper
@@ -50,6 +50,7 @@ def host(tmp_path, monkeypatch):
             log.writelines(lines)
         return billing.of(NAME, since, found.said.append, settled)
 
+    monkeypatch.setattr(files.Entry, "ids", lambda _entry: (-1, -1))
     monkeypatch.setattr(spend, "ask", ask)
     monkeypatch.setattr(wanted, "load", lambda: gate)
     monkeypatch.setattr(store, "load_key", lambda name: f"sk-{name}")
@@ -105,9 +106,7 @@ def test_only_a_settled_bill_waits_and_not_for_ever(host, monkeypatch):
 def test_a_proxy_that_cannot_tell_gives_no_figure(host, answers):
     host.answers = list(answers)
     assert host.bill(call(200), line("a.test")) == Bill(None, None, None, 1, False, {"a.test:443": 1})
-    host.answers = list(answers)
-    assert billing.spent_by(NAME, host.said.append) is None
-    assert [each.count("unknown") for each in host.said] == [1, 1]
+    assert [each.count("unknown") for each in host.said] == [1]
 
 
 @pytest.mark.parametrize(("known", "cost"), [(0, None), (1, 0.5)])
@@ -115,6 +114,12 @@ def test_calls_that_the_proxy_has_lost_are_named(host, known, cost):
     host.answers = [reading(known)]
     assert host.bill(call(200), call(200, number=2)).cost == cost
     assert [f"no figures for {2 - known} of its calls" in each for each in host.said] == [True]
+
+
+@pytest.mark.parametrize(("known", "pending", "cost"), [(0, 0, None), (0, 1, 0), (1, 0, 0.5)])
+def test_a_bill_that_waits_for_nothing_does_not_call_lost_calls_free(host, known, pending, cost):
+    host.answers = [reading(known, pending)]
+    assert (host.bill(call(200), settled=False).cost, host.said) == (cost, [])
 
 
 def test_without_meters_only_the_copys_own_records_count(host):
@@ -141,11 +146,6 @@ def test_a_flood_of_hosts_keeps_those_most_refused(host):
     assert (len(refused), refused["499.test:443"]) == (100, 2)
 
 
-def test_spend_is_a_copys_own_or_that_of_the_whole_key(host):
-    host.answers = [reading(3), (200, {"info": {"spend": 4}})]
-    assert [billing.spent_by(NAME), billing.spent_by("alpha")] == [1.5, 4]
-
-
 @pytest.mark.parametrize(
     ("answer", "cause"), [((404, {}), "would not enforce"), ((401, {}), "would not enforce"), (None, "does not answer")]
 )
@@ -158,7 +158,7 @@ def test_caps_need_a_proxy_with_meters(host, answer, cause):
 
 def test_a_host_without_a_proxy_spends_nothing_and_has_no_caps(host):
     host.gate.upstream = None
-    assert (host.bill(), billing.spent_by(NAME), host.said) == (Bill(0, 0, 0), 0, [])
+    assert (host.bill(), host.said) == (Bill(0, 0, 0), [])
     with pytest.raises(KeylessError, match="has no proxy"):
         billing.require_caps()
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from ..._base.errors import KeylessError
-from ..._gate import charges, meters, register, spend, store, tally, wanted
+from ..._gate import charges, meters, register, tally, wanted
 from ..._gate.decisions import Decision
 from ..._gate.meters import Totals
 from ..backend import Warn
@@ -31,29 +31,11 @@ def of(name: str, since: float, warn: Warn, settled: bool = True) -> Bill:
         elif (missing := seen.answered - totals.calls) > 0:
             verdict = "may be more than is shown" if totals.calls else "is unknown"
             warn(f"The cost of {name} {verdict}: the proxy has no figures for {missing} of its calls.")
-            totals = totals if totals.calls else None
     refused = dict(seen.refused.most_common(_HOSTS_KEPT))
-    if totals is None:
+    if totals is None or (seen.answered and not totals.calls and not totals.pending):
         return Bill(None, None, None, seen.answered, seen.is_out_of_budget, refused)
     calls = max(totals.calls, seen.answered)
     return Bill(totals.cost, totals.input_tokens, totals.output_tokens, calls, seen.is_out_of_budget, refused)
-
-
-def spent_by(name: str, warn: Warn = lambda _message: None) -> float | None:
-    """In dollars: all that a copy has spent, or a declared sandbox's spend in this period, with that of its copies."""
-    try:
-        upstream, copy = wanted.load().upstream, register.load(name)
-        if upstream is None:
-            return 0.0
-        if copy:
-            metered = meters.read(upstream, copy.meter)
-            return (metered or _from_records(name, tally.of(name, 0).calls, settled=False)).cost
-        if key := store.load_key(name):
-            return spend.dollars(upstream, key)
-        raise KeylessError("It has no key at the proxy.")
-    except KeylessError as error:
-        warn(f"The spend of {name} is unknown. {error}")
-        return None
 
 
 def require_caps() -> None:
