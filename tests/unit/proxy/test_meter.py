@@ -131,6 +131,43 @@ def test_a_charge_counts_once_before_and_after_the_database_takes_it(monkeypatch
     assert asyncio.run(costs()) == ({0.5}, 0.5)
 
 
+class Database:
+    """Like PostgreSQL, it asks for the right to create a table even if that exists."""
+
+    def __init__(self, has_table, may_create):
+        self.has_table, self.may_create = has_table, may_create
+
+    async def execute_raw(self, statement, *_values):
+        if statement == metering._CREATE and not self.may_create:
+            raise PermissionError("permission denied for schema public")
+        self.has_table |= statement == metering._CREATE
+        if not self.has_table:
+            raise LookupError("relation does not exist")
+
+    async def query_raw(self, statement, *values):
+        await self.execute_raw(statement, *values)
+        return [{"cost": 1}]
+
+
+async def use(table):
+    await table.save([])
+    return await table.sums("m", 0, [])
+
+
+def test_only_a_missing_table_takes_the_right_to_create_one():
+    assert asyncio.run(use(metering.Table(lambda: Database(has_table=True, may_create=False)))) == {"cost": 1}
+    with pytest.raises(PermissionError):
+        asyncio.run(use(metering.Table(lambda: Database(has_table=False, may_create=False))))
+
+
+def test_the_table_is_made_again_once_an_older_backup_is_restored():
+    database = Database(has_table=False, may_create=True)
+    table = metering.Table(lambda: database)
+    for _round in range(2):
+        assert asyncio.run(use(table)) == {"cost": 1}
+        database.has_table = False
+
+
 def test_waiting_calls_share_their_queries():
     async def queries():
         table = Table()

@@ -21,7 +21,7 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
@@ -65,22 +65,22 @@ class Table:
     """LiteLLM's own records come seconds late, are lost with a killed proxy, and cannot be summed by caller."""
 
     def __init__(self, database: Callable[[], Any]) -> None:
-        self._database, self._exists, self._lock = database, False, asyncio.Lock()
+        self._database, self._creating = database, asyncio.Lock()
 
-    async def _opened(self) -> Any:
-        async with self._lock:
-            if not self._exists:
-                await self._database().execute_raw(_CREATE)
-                self._exists = True
-        return self._database()
+    async def _run(self, statement: Callable[[], Awaitable[Any]]) -> Any:
+        """Even IF NOT EXISTS takes the right to create tables, and a restored backup can lack this one."""
+        with contextlib.suppress(Exception):
+            return await statement()
+        async with self._creating:
+            await self._database().execute_raw(_CREATE)
+        return await statement()
 
     async def save(self, rows: list[dict[str, Any]]) -> None:
-        await (await self._opened()).execute_raw(_SAVE, json.dumps(rows))
+        await self._run(lambda: self._database().execute_raw(_SAVE, json.dumps(rows)))
 
     async def sums(self, meter: str, since: float, without: list[str]) -> Mapping[str, float]:
-        rows: list[dict[str, float]] = await (await self._opened()).query_raw(
-            _SUM, meter, repr(since), ",".join(without)
-        )
+        values = (meter, repr(since), ",".join(without))
+        rows: list[dict[str, float]] = await self._run(lambda: self._database().query_raw(_SUM, *values))
         return rows[0]
 
 
