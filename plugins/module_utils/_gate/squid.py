@@ -60,7 +60,7 @@ def check(text: str, secrets: Sequence[str]) -> None:
         result = run([*command(Path(candidate.name)), "-k", "parse"], check=False)
     complaints = [line for line in result.stderr.splitlines() if re.search(r"\b(ERROR|FATAL)\b:", line)]
     if result.returncode != 0 or complaints:
-        details = redacted("\n".join(complaints) or result.stderr[-1000:], secrets)
+        details = redacted("\n".join(complaints), secrets) or redacted(result.stderr, secrets)[-1000:]
         raise KeylessError(f"Squid refuses the gate's new configuration, so the old one stays:\n{details}")
 
 
