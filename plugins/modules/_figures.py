@@ -12,6 +12,7 @@ extends_documentation_fragment:
 short_description: Gather a host's figures for the report
 description:
   - They are those of C(keyless status --prometheus), with the course of each budget's spend.
+  - To measure the disk of a sandbox with C(limits.disk), it mounts the image, in check mode too.
 options: {}
 """
 
