@@ -82,7 +82,7 @@ def _of_the_host(figures: Figures) -> Iterator[Family]:
         for state in _TASK_STATES
     ]
     yield "tasks", "The recorded tasks, by state.", tasks if figures.tasks is not None else []
-    ends = [({"sandbox": each.sandbox, "destination": each.destination}, each.until) for each in figures.openings or ()]
+    ends = [({"sandbox": each.sandbox, "destination": each.destination}, each.until) for each in figures.openings]
     yield "opening_expiry_timestamp_seconds", "When an opening of keyless allow closes.", ends
     if refusals := figures.refusals:
         hosts = {**refusals.steady, "other": refusals.total - sum(refusals.steady.values())}

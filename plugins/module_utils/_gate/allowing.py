@@ -101,9 +101,15 @@ def revoke(name: str, entries: Sequence[str], warn: Warn) -> Outcome:
         sandbox, held = gate.sandbox(name), gate.openings_of(name)
         asked = _read(entries, presets.load()) if entries else [each.destination for each in held]
         closed = [each for each in held if each.sandbox == name and each.destination in asked]
-        openings.save(name, (each for each in openings.stored_for(name) if each not in closed))
-        # Even with nothing to close, since an earlier attempt may have been cut short.
-        converge.converge(wanted.load(), Run(False, warn))
+        try:
+            openings.save(name, (each for each in openings.stored_for(name) if each not in closed))
+            # Even with nothing to close, since an earlier attempt may have been cut short.
+            converge.converge(wanted.load(), Run(False, warn))
+        except (KeylessError, OSError) as error:
+            raise KeylessError(
+                f"{name} may still reach {listing(asked) or 'what was opened'}, since the gate could not be changed: "
+                f"{str(error).rstrip('.')}. `keyless stop {name}` ends all that runs in it."
+            ) from error
     left = [*sandbox.egress, *(each.destination for each in held if each not in closed)]
     return Outcome(closed, _among(list(dict.fromkeys(asked)), left))
 

@@ -1,5 +1,6 @@
 """What the gate is to be. The host keeps it, so that `keyless` can apply and explain it without a playbook."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Optional
@@ -9,7 +10,7 @@ from .._base.errors import KeylessError
 from .._base.records import Json, pick
 from .._model.egress import Destination
 from .._model.host import GateSettings, Upstream
-from .._model.opening import Opening
+from .._model.opening import Opening, in_force
 from .._model.sandbox import Access
 from . import openings, register, store
 from .register import Copy
@@ -111,6 +112,13 @@ def load() -> Wanted:
 def with_hosts_own(wanted: Wanted) -> Wanted:
     """With what the `keyless` command has added. Hold the gate's lock from here until it is applied."""
     return replace(wanted, copies=register.every(), openings=openings.every())
+
+
+def as_it_stands() -> Wanted:
+    """To be shown, never applied. A revoked opening stays open while the gate cannot be changed, as on a full disk."""
+    wanted = load()
+    both = sorted((*wanted.openings, *in_force(store.load_roster().openings, time.time())))
+    return replace(wanted, openings=tuple({(each.sandbox, each.destination): each for each in both}.values()))
 
 
 def last_certificate() -> str:

@@ -93,7 +93,7 @@ def _summary(host: Host, anchor: str) -> list[object]:
         len(figures.sandboxes) - copies,
         copies,
         "unknown" if figures.tasks is None else tasks["running"] + tasks["queued"],
-        "unknown" if figures.openings is None else len(figures.openings),
+        len(figures.openings),
         _spent(figures),
         [[badge(each, f"{results[each]} {each}"), " "] for each in (*RESULTS, "never") if results[each]],
     ]

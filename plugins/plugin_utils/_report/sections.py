@@ -181,7 +181,7 @@ def _refusals(figures: Figures) -> object:
 
 def _openings(figures: Figures) -> object:
     if not figures.openings:
-        return aside("Unknown." if figures.openings is None else "Nothing is open beyond the inventory.")
+        return aside("Nothing is open beyond the inventory.")
     rows: list[list[object]] = [
         [
             tag("code", each.destination),

@@ -1,5 +1,6 @@
 """`keyless allow`: what may be opened, to whom it applies, and how it ends."""
 
+import errno
 import time
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._gate import (
     revocation,
     store,
 )
+from ansible_collections.keyless.sandbox.plugins.module_utils._gate import wanted as declared
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.register import Copy
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.squid import Connection
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.wanted import Jails, Wanted
@@ -175,6 +177,30 @@ def test_only_unexpired_and_readable_records_are_in_force():
     assert dry.changes == real.changes == ["alpha: close a.test:443, which `keyless allow` had opened"]
     assert (again.changes, openings.stored()) == ([], (new,))
     assert [path.name for path in openings.DIRECTORY.iterdir()] == ["alpha.json"]
+
+
+@pytest.mark.usefixtures("on_disk")
+def test_an_opening_that_could_not_be_revoked_is_still_shown(tmp_path, monkeypatch):
+    def on_a_full_disk(*_arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def shown():
+        return declared.as_it_stands().openings_of("alpha")
+
+    held = opening("alpha", "a.test", int(time.time()) + 3600)
+    for owner, name in ((declared, "_FILE"), (store, "_ROSTER"), (converge, "LOCK")):
+        monkeypatch.setattr(owner, name, tmp_path / name)
+    monkeypatch.setattr(declared.register, "DIRECTORY", tmp_path / "copies")
+    monkeypatch.setattr(converge, "converge", on_a_full_disk)
+    files.write_all([GATE.entry(), roster(gate(held, opening("alpha", "expired.test"))).entry()])
+    openings.save("alpha", [renewed := replace(held, until=held.until + 1)])
+    assert shown() == (renewed,)
+
+    with pytest.raises(KeylessError, match=r"alpha may still reach a.test:443.*No space left.*`keyless stop alpha`"):
+        allowing.revoke("alpha", [], pytest.fail)
+    assert (declared.load().openings, shown()) == ((), (held,))
+    files.write(roster(gate()).entry())
+    assert shown() == ()
 
 
 @pytest.mark.usefixtures("on_disk")

@@ -89,7 +89,7 @@ def test_the_policy_admits_only_the_pages_own_style():
             ["no figures"],
         ),
         (as_result(figures.Figures(NOW, proxy_answers=False)), ["proxy unreachable"]),
-        (as_result(figures.Figures(NOW, tasks=None, openings=None, refusals=None)), ["Unknown."]),
+        (as_result(figures.Figures(NOW, tasks=None, refusals=None)), ["Unknown."]),
     ],
 )
 def test_a_host_in_trouble_says_so_and_spoils_no_other(result, words):

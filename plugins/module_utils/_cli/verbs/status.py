@@ -29,7 +29,7 @@ _REFUSALS_SHOWN = 5
 def status(options: argparse.Namespace) -> int:
     if options.prometheus:
         return _for_prometheus(options)
-    backend, gate = for_this_host(), wanted.load()
+    backend, gate = for_this_host(), wanted.as_it_stands()
     for gap in filter(None, (backend.gap_in_the_log(), disks.notice())):
         remark(gap)
     rows = _rows(backend, gate, options.name)
@@ -52,7 +52,7 @@ def _for_prometheus(options: argparse.Namespace) -> int:
 
 def gathered(with_history: bool) -> Figures:
     """For Prometheus, and for the page of report.yml."""
-    backend, gate = for_this_host(), wanted.load()
+    backend, gate = for_this_host(), wanted.as_it_stands()
     return gathering.gather(backend, gate, _rows(backend, gate, None), with_history)
 
 

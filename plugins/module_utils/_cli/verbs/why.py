@@ -34,7 +34,7 @@ def why(options: argparse.Namespace) -> int:
     elif options.write:
         raise KeylessError("--write is for a path, which begins with / or ./")
     else:
-        gate, asked = wanted.load(), explain.parse_destination(target)
+        gate, asked = wanted.as_it_stands(), explain.parse_destination(target)
         target = egress.authority(*asked)
         of_gate = functools.partial(explain.host, gate=gate, sandbox=sandbox, resolve=_resolver(gate))
         answer = explain.as_clients_see_it(asked, of_gate, sandbox, launch.env, shares_loopback=system.NAME == "macos")

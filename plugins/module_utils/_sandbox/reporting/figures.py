@@ -109,7 +109,7 @@ class Figures:
     budgets: tuple[Budget, ...] = ()
     #: None if there was nothing to ask it.
     proxy_answers: Optional[bool] = None
-    openings: Optional[tuple[Opening, ...]] = ()
+    openings: tuple[Opening, ...] = ()
     #: The latest, newest first.
     tasks: Optional[tuple[Task, ...]] = ()
     #: Of all recorded tasks, by template and state.

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from ..._base import disks
 from ..._base.errors import KeylessError
-from ..._gate import openings
 from ..._gate.wanted import Wanted
 from ..._model.egress import authority
 from .. import last_verify
@@ -40,7 +39,6 @@ def gather(backend: Backend, gate: Wanted, rows: Mapping[str, Mapping[str, Any]]
     ]
     sandboxes.sort(key=lambda each: (each.template, len(each.name), each.name))
     tasks, spending = attempt("The tasks", record.every), budgets.every(gate, now, with_history)
-    opened = attempt("The openings", _openings)
     # A task's log outlasts its copy.
     logged = {*rows, *(each.name for each in tasks or () if (each.ended or now) > now - 86400)}
     refused = attempt("The refusals", refusals.of, sorted(logged), now)
@@ -49,7 +47,7 @@ def gather(backend: Backend, gate: Wanted, rows: Mapping[str, Mapping[str, Any]]
         sandboxes=tuple(sandboxes),
         budgets=tuple(spending.budgets),
         proxy_answers=spending.proxy_answers,
-        openings=opened,
+        openings=tuple(Opening(each.sandbox, authority(*each.destination), each.until) for each in gate.openings),
         tasks=None if tasks is None else tuple(_task(each, now) for each in reversed(tasks[-MOST_TASKS:])),
         task_counts=_counts(tasks or (), [each.name for each in gate.sandboxes if each.copies]),
         refusals=refused,
@@ -61,10 +59,6 @@ def _sandbox(name: str, row: Mapping[str, Any], verified: last_verify.Verified |
     disk, memory = (Use(row[what]["used"], row[what]["limit"]) for what in ("disk", "memory"))
     template = row["template"] or name
     return Sandbox(name, template, row["state"], row["note"], disk, memory, row["refusals"], verified, row["directory"])
-
-
-def _openings() -> tuple[Opening, ...]:
-    return tuple(Opening(each.sandbox, authority(*each.destination), each.until) for each in openings.every())
 
 
 def _cut(text: str) -> str:
