@@ -8,7 +8,8 @@ import sys
 
 import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import progress
-from ansible_collections.keyless.sandbox.plugins.module_utils._cli import fetch_service, main, self_running
+from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._cli import fetch_service, git_helper, main, self_running
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli.fetch_parcel import Parcel
 from ansible_collections.keyless.sandbox.plugins.module_utils._cli.verbs import fetch
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.tasks import harvest_store, record
@@ -225,6 +226,16 @@ def test_nothing_is_pushed_without_a_remote_or_a_login(ended, source, tmp_path, 
     assert sh(tmp_path / "forge.git", "git branch --list 'keyless/*'") == ""
     command("--pr", "--remote=mine")
     assert gh.creations(tmp_path)[0]["repo"] == "../forge.git"
+
+
+def test_what_may_run_as_root_is_not_looked_up_in_the_callers_path(tmp_path, monkeypatch):
+    for name in ("sh", "keyless"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {name}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(git_helper, "COMMAND", str(tmp_path / "keyless"))
+    with (tmp_path / "answer").open("w+b") as file, pytest.raises(KeylessError, match="answered with b'keyless"):
+        fetch.download(NAME, file)
 
 
 def test_the_program_runs_by_itself(tmp_path, capfdbinary):

@@ -57,7 +57,8 @@ def fetch(options: argparse.Namespace) -> int:
 def download(address: str, file: IO[bytes]) -> Parcel:
     source = git_helper.Sandbox(address)
     with git_helper.failing_as("Nothing was fetched."):
-        git_helper.run(["sh", "-c", source.command("work")], stdout=file)
+        # This may be root, and sudo may have kept the caller's PATH.
+        git_helper.run(["/bin/sh", "-c", source.command("work")], stdout=file)
     return Parcel(file, source.host or "This host")
 
 
