@@ -198,6 +198,42 @@ def test_a_version_that_is_only_staged_is_named(copy_of):
     assert "only staged: ['new']" in copy.does("rm new").result.unsaved[0]
 
 
+def test_a_staged_version_of_a_file_that_was_put_back_is_named(copy_of):
+    copy = copy_of()
+    saved = copy.does("echo 21 >> long; git add long; git restore --source=HEAD long")
+    assert saved.result.unsaved == ("these have a version that is only staged: ['long']",)
+    assert not copy.is_all_saved()
+
+
+def test_staging_what_was_there_before_is_no_work(copy_of):
+    copy = copy_of(uncommitted="echo 1 > notes; echo mine >> long")
+    result = copy.does("echo 1 > new; git add -A").result
+    assert (result.files, result.unsaved, copy.is_all_saved()) == ({"new": "added"}, (), True)
+
+
+def test_commits_that_were_left_on_a_detached_head_are_kept_apart(copy_of):
+    copy = copy_of(uncommitted="git checkout -q --detach; git commit -q --allow-empty -m Mine; git checkout -q main")
+    saved = copy.does(
+        "git checkout -q --detach; echo 1 > idea; git add idea; git commit -qm Idea; git commit -q --amend -m Better\n"
+        "git checkout -q HEAD~; git checkout -q main"
+    )
+    assert (list(saved.others), saved.result.unsaved) == (["detached"], ())
+    assert copy.show(f"{saved.others['detached']} --no-patch --format=%s") == "Better\n"
+
+
+def test_modes_do_not_count_where_the_repository_says_so(copy_of):
+    copy = copy_of("touch tool; chmod +x tool", "git config core.fileMode false; chmod +x long gone; chmod -x tool")
+    saved = copy.does("echo 21 | tee -a long >> tool; git commit -qam More; echo new > gone")
+    assert (saved.cautions, saved.notes, saved.result.unsaved) == ((), (), ())
+    assert set(saved.result.files) == {"long", "tool", "gone"}
+    assert "mode" not in copy.show(f"{saved.result.base}..{saved.result.head}")
+
+
+def test_a_hook_that_no_commit_can_hold_is_named(copy_of):
+    saved = copy_of().does("mkdir -p .git/hooks; echo true | tee .git/hooks/pre-commit > .git/hooks/update.sample")
+    assert saved.notes == ("no commit can hold these hooks, so they were left out: ['.git/hooks/pre-commit']",)
+
+
 @pytest.mark.parametrize(("then", "files"), [("true", {"inner/a": "added"}), ("git add -A; git commit -qm In", None)])
 def test_a_nested_repository_keeps_the_copy(copy_of, then, files):
     saved = copy_of().does(f"git init -q inner; cd inner; touch a; git add a; git commit -qm A; cd ..; {then}")

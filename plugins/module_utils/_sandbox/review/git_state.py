@@ -66,6 +66,11 @@ class GitDirectory:
         found = re.search(r"(?im)^\s*autocrlf\s*=\s*(true|input)", self.text("config"))
         return found[1] if found else "false"
 
+    @property
+    def trusts_modes(self) -> bool:
+        """git turns that off by itself where every file looks executable, as on a drive of Windows."""
+        return not re.search(r"(?im)^\s*filemode\s*=\s*false", self.text("config"))
+
     @cached_property
     def index(self) -> dict[str, tuple[str, str]] | None:
         """The mode and object of each tracked path. None if git cannot read it."""

@@ -95,7 +95,16 @@ def _tips(git: GitDirectory) -> list[tuple[str, str]]:
         *(("stash", commit) for commit in stashes),
         *(("worktree", commit) for commit in git.detached_worktrees.values()),
         *((name, commit) for file, name in _PUT_ASIDE.items() for commit in git.text(file).split()),
+        *(("detached", commit) for commit in _left_behind(git)),
     ]
+
+
+def _left_behind(git: GitDirectory) -> list[str]:
+    """Commits that were made on a detached HEAD, after which something else was checked out."""
+    log = git.text("logs/HEAD")
+    made = set(re.findall(r"(?m)^\w+ (\w+) [^\t\n]*\t(?!checkout:|reset:)", log))
+    left = re.findall(rf"\tcheckout: moving from ({OBJECT_NAME}) to ", log)
+    return [commit for commit in dict.fromkeys(reversed(left)) if commit in made]
 
 
 def _take(copy: Repository, checked: Repository, tip: str, had: Sequence[str]) -> str:

@@ -67,8 +67,8 @@ class Leftovers:
         changes = compare(self.began.top, self.now.top, "workspace")
         own = [each for each in changes if ".git" not in each.path.split("/") and each.type != "directory"]
         self._account_for_repositories([each.path for each in changes if each.change != "removed"])
-        changed = {each.path for each in own}
-        paths = self._wanted(changed | differing(base, head), changed, head)
+        changed, staged = {each.path for each in own}, self._staged(head)
+        paths = self._wanted(changed | staged | differing(base, head), changed, head)
         deep = {each.path for each in own if each.type == TOO_DEEP and each.change != "removed"}
         self.remarks.unsaved.name("these directories lie too deep", paths & deep)
         # A Mac would still find a file under the spelling that it had before.
@@ -83,7 +83,9 @@ class Leftovers:
             else new.entries.get(path)
             for path in sorted(paths - new.unfit.keys())
         }
-        self._account_for_the_index(head, new.entries)
+        # A staged version that was edited further is only a step on the way.
+        lost = (path for path in staged if new.entries.get(path) == head.get(path))
+        self.remarks.unsaved.name("these have a version that is only staged", lost)
         untouched = {path: entry for path, entry in head.items() if path not in chosen}
         return {**untouched, **{path: entry for path, entry in chosen.items() if entry}}, new.large
 
@@ -150,10 +152,9 @@ class Leftovers:
         nested -= self.now.ignores(self.checkout, nested)
         self.remarks.unsaved.name("these are repositories with a history of their own", (top[:-1] for top in nested))
         self.remarks.unsaved.name(_IN_A_SUBMODULE, (one[1] for one in map(_SUBMODULE_HISTORY.match, written) if one))
+        hooks = (path for path in written if path.startswith(".git/hooks/") and not path.endswith(".sample"))
+        self.remarks.notes.name("no commit can hold these hooks, so they were left out", hooks)
 
-    def _account_for_the_index(self, head: Files, present: Files) -> None:
-        """A staged version that was edited further is only a step on the way."""
+    def _staged(self, head: Files) -> set[str]:
         before, index = self.began.git.index or {}, self.now.git.index or {}
-        staged = (path for path, entry in index.items() if entry not in (before.get(path), head.get(path)))
-        lost = (path for path in staged if present.get(path) == head.get(path))
-        self.remarks.unsaved.name("these have a version that is only staged", lost)
+        return {path for path, entry in index.items() if entry not in (before.get(path), head.get(path))}

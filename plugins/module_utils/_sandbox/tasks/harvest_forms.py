@@ -71,6 +71,7 @@ class Forms:
         self._place = f"side-{os.urandom(4).hex()}"
         self._within = ["-C", self._place, "--git-dir=../.git", "--work-tree=.", *_STRICT]
         self._within += ["-c", f"core.autocrlf={git.autocrlf}", "-c", "core.safecrlf=false"]
+        self._within += ["-c", f"core.fileMode={git.trusts_modes}"]
         self.entries: Files = {}
         #: Why each of the others has no entry.
         self.unfit: dict[str, str] = {}
