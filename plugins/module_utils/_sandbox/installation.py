@@ -15,6 +15,7 @@ from .._base.errors import KeylessError
 from .._base.files import Entry
 from .._base.roots import COMMAND, CURRENT, LIBRARY
 from .._systems.services.spec import HEADER
+from .review import scratch_git
 
 #: Differs between any two copies.
 STAMP = CURRENT / "digest"
@@ -64,6 +65,8 @@ def install(library: Mapping[str, str], python: str, run: Run) -> bool:
 
 def uninstall(run: Run) -> None:
     run.remove(*filter(_is_ours, _commands()), LIBRARY)
+    if not run.check_mode:
+        scratch_git.sweep()
 
 
 def _commands() -> dict[Path, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import pwd
 import subprocess
@@ -11,12 +12,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from ..._base import files, trees
 from ..._base.commands import SYSTEM_PATH, find_program
 from ..._base.display import printable
 from ..._base.errors import KeylessError
 
 # Systems give these to no account, and they fit in a container's range.
 _SPARE_UIDS = range(65520, 65533)
+# Not TMPDIR, which may lie where such a uid cannot pass.
+_PLACE, _PREFIX = Path("/var/tmp"), "keyless-git-"
 
 
 class Repository:
@@ -66,12 +70,24 @@ class Repository:
 def repository(is_sha256: bool = False) -> Iterator[Repository]:
     if find_program("git") is None:
         raise KeylessError("git is not installed. Run site.yml.")
-    taken = {account.pw_uid for account in pwd.getpwall()}
-    uid = min(set(_SPARE_UIDS) - taken)
-    # Not TMPDIR, which may lie where that uid cannot pass.
-    with tempfile.TemporaryDirectory(prefix="keyless-review-", dir="/var/tmp") as top:
+    sweep()
+    uid = min(set(_SPARE_UIDS) - {account.pw_uid for account in pwd.getpwall()})
+    top = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_PLACE))
+    with trees.opened(top, ()) as held, contextlib.ExitStack() as ending:
+        ending.callback(files.remove, top)
+        # Before it is given away, since `sweep` goes by the owner.
+        fcntl.flock(held, fcntl.LOCK_EX)
         if os.geteuid() == 0:
             os.chown(top, uid, uid)
-        made = Repository(Path(top), uid)
+        made = Repository(top, uid)
         made.run(["init", "--quiet", "--template=", f"--object-format={'sha256' if is_sha256 else 'sha1'}"])
         yield made
+
+
+def sweep() -> None:
+    """Delete those that a killed process has left. Anyone can make something of such a name."""
+    for top in _PLACE.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError, KeylessError), trees.opened(_PLACE.resolve(), [top.name]) as held:
+            if os.fstat(held).st_uid in _SPARE_UIDS:
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                files.remove(top)
