@@ -7,13 +7,11 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Optional
 
-from .._base import progress, readers
+from .._base import progress
 from .._base.display import printable
 from .._base.errors import KeylessError
-from .._sandbox import sources
 from .._sandbox.backend import BASELINE, Backend, Change
 from .._sandbox.review import checkout, clutter, merged, patch, pushes, selection
 from .._sandbox.review.compare import compare
@@ -28,16 +26,6 @@ _PLACES_NAMED = 5
 class Written(NamedTuple):
     files: int
     left_out: int
-
-
-def _checkout(backend: Backend, name: str, before: Path) -> checkout.Checkout:
-    try:
-        reader = readers.of(sources.reader_uid(name))
-    except KeylessError as error:
-        # The work must still come out.
-        remark(f"{error} So it is not looked at.")
-        return checkout.of(None, before)
-    return checkout.of(backend.work(name).origin().source, before, reader)
 
 
 def _remark_on_refusals(target: checkout.Checkout) -> None:
@@ -56,7 +44,7 @@ def clutter_among(changes: Sequence[Change], backend: Backend, name: str, label:
     with contextlib.suppress(KeylessError, OSError):
         trees, began = (backend.snapshots.workspaces(name, each) for each in (label, BASELINE))
         if trees and began:
-            target = _checkout(backend, name, began[0])
+            target = checkout.of_clone(backend, name, began[0], remark)
             found = clutter.among(changes, began[0], *trees, target)
             _remark_on_refusals(target)
             return found
@@ -109,7 +97,7 @@ def write_patch(
     if trees is None:
         raise KeylessError(f"The workspace of {name} is no clone. Its files are in its source, so use git there.")
     sandbox, source = backend.settings.find(name).sandbox, backend.work(name).origin().source
-    target, changes = _checkout(backend, name, trees[0]), compare(*trees, "workspace")
+    target, changes = checkout.of_clone(backend, name, trees[0], remark), compare(*trees, "workspace")
     # A workspace that is only a part of a repository has other paths than that repository's commits.
     pushed = pushes.noted(backend.work(name)) if agents_only and not target.prefix else []
     baseline = ((pushed and backend.snapshots.workspaces(name, BASELINE)) or trees)[0]

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._base import system, trees
+from ..._base import readers, system, trees
+from ..._base.errors import KeylessError
 from ..._base.readers import ROOT, Reader
+from .. import sources
+from ..backend import Backend, Warn
 from . import git_state
 from .git_state import GitDirectory
 from .scratch_git import Repository
@@ -82,6 +85,17 @@ def of(source: str | None, before: Path, reader: Reader = ROOT) -> Checkout:
             common = GitDirectory(Path(os.path.realpath(git.top / git.text("commondir"))), ".", reader)
             return Checkout(top, f"{real.relative_to(top)}/", git, common, real, reader)
     return Checkout(before, "", GitDirectory(before, ".git"), GitDirectory(before, ".git"), real, reader)
+
+
+def of_clone(backend: Backend, name: str, before: Path, warn: Warn) -> Checkout:
+    """Its source is read as whoever named it."""
+    try:
+        reader = readers.of(sources.reader_uid(name))
+    except KeylessError as error:
+        # The work must still come out.
+        warn(f"{error} So it is not looked at.")
+        return of(None, before)
+    return of(backend.work(name).origin().source, before, reader)
 
 
 def _top_above(directory: Path) -> Path | None:

@@ -9,12 +9,11 @@ import signal
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from ..._base import files, forks, readers, trees
+from ..._base import files, forks, trees
 from ..._base.errors import KeylessError
-from .. import resets, sources
+from .. import resets
 from ..backend import BASELINE, Backend
 from ..review import checkout
 from . import harvest_branch, harvest_store, record
@@ -80,20 +79,11 @@ def _branch(backend: Backend, name: str) -> AbstractContextManager[harvest_branc
     sandbox, workspaces = backend.settings.find(name).sandbox, backend.snapshots.workspaces(name, BASELINE)
     if workspaces is None or not all(top.is_dir() for top in workspaces):
         raise KeylessError(f"{name} has no clone with a baseline.")
-    target = _checkout(backend, name, workspaces[0])
+    target = checkout.of_clone(backend, name, workspaces[0], lambda _text: None)
     # Only then, since a pack that the source had can be of any size.
     return harvest_branch.made(
         sandbox, target, *workspaces, once_copied=lambda: _limit(resource.RLIMIT_FSIZE, _LARGEST_SCRATCH_FILE)
     )
-
-
-def _checkout(backend: Backend, name: str, baseline: Path) -> checkout.Checkout:
-    try:
-        reader = readers.of(sources.reader_uid(name))
-    except KeylessError:
-        # The account is gone, and the work must still be saved.
-        return checkout.of(None, baseline)
-    return checkout.of(backend.work(name).origin().source, baseline, reader)
 
 
 def _home_fingerprint(backend: Backend, name: str) -> str:
