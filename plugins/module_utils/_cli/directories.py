@@ -34,6 +34,13 @@ def caller_uid() -> int:
     return next(iter(named), 0)
 
 
+def current() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise KeylessError("The current directory has been deleted. Change to a project's directory.") from None
+
+
 def copy_for(directory: str | os.PathLike[str], template: str | None, *, is_worked_in: bool = False) -> str:
     """The name of the caller's copy of that directory, or of the git project around it. It is made at first use.
 

@@ -6,9 +6,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from ..._base.errors import KeylessError
 from ..._gate import register
-from ..directories import copy_for
+from .. import directories
 from ..session import run_in
 from ..verb import ENDS_AS_ITS_COMMAND, Verb, argument
 
@@ -25,11 +24,8 @@ shift && exec "$@"
 def here(options: argparse.Namespace) -> int:
     if options.misplaced:
         options.refuse("put -- before the command")
-    try:
-        directory = os.getcwd()
-    except FileNotFoundError:
-        raise KeylessError("The current directory has been deleted. Change to a project's directory.") from None
-    name = copy_for(directory, options.template, is_worked_in=True)
+    directory = directories.current()
+    name = directories.copy_for(directory, options.template, is_worked_in=True)
     return run_in(name, _started_in(directory, name, options.command or ["bash"]))
 
 

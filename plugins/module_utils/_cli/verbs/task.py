@@ -29,7 +29,7 @@ def task(options: argparse.Namespace) -> int:
     if options.template and options.name != _HERE:
         options.refuse("--from goes with the name .")
     prompt = prompts.read(words, options.file, user)
-    origin = directories.copy_for(_current_directory(), options.template) if options.name == _HERE else options.name
+    origin = directories.copy_for(directories.current(), options.template) if options.name == _HERE else options.name
     request = handover.Request(origin, prompt, user, options.count, options.check, options.timeout, options.budget)
     tasks = handover.submit(backend, request)
     names = [each.name for each in tasks]
@@ -44,13 +44,6 @@ def task(options: argparse.Namespace) -> int:
     elif os.isatty(2):
         remark(f"`keyless show {names[0]} --follow` watches it, and `keyless fetch {names[0]}` gets its branch.")
     return 0
-
-
-def _current_directory() -> str:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        raise KeylessError("The current directory has been deleted. Change to a project's directory.") from None
 
 
 def _remark_on_the_source(backend: Backend, origin: str) -> None:
