@@ -12,6 +12,7 @@ from tests.freebsd.remote import CHECKOUT
 from tests.linux.workstation import AWKWARD, OPERATOR, PROJECT
 
 SLICE = "/sys/fs/cgroup/keyless.slice/keyless-klt.slice"
+WORK = "/var/lib/keyless/sandboxes"
 PROFILES = "/sys/kernel/security/apparmor/profiles"
 CONFINED_BUBBLEWRAP = ("an enforced bwrap-userns-restrict", f"grep -x 'unpriv_bwrap (enforce)' {PROFILES}")
 SUDO_RS = ("sudo-rs", "sudo --version 2>&1 | grep sudo-rs")
@@ -162,8 +163,43 @@ def test_up_and_down_with_a_writable_directory_of_the_operators(site, host):
     assert not host.succeeds("pgrep -f 'keyless --hol[d] klt$'")
 
 
-def test_after_a_reboot_it_works_with_no_run(site, host):
+def start_task(host, script, *options):
+    (name,) = json.loads(host.sh(shlex.join(["keyless", "task", "klt_tasks", "--json", *options, script])))
+    return name
+
+
+def ended(host, name):
+    return json.loads(host.run(f"keyless wait {name} --json").stdout)[name]
+
+
+def test_a_task_outlives_its_login_and_a_command_that_passes_the_memory_limit(host):
+    script = f"until test -e go; do sleep 1; done; rm go; {allocate(400)}; echo $? > status"
+    name = start_task(host, script, "--check", "grep -x 137 status")
+    assert host.eventually(f"keyless show {name} --json | grep '\"running\"'")
+    assert "/keyless-tasks.service" in host.sh(f"cat /proc/$(cat /run/keyless/tasks/{name})/cgroup")
+    host.reconnect(pause=0)
+    host.sh(f"touch {WORK}/{name}/workspace/go")
+    record = ended(host, name)
+    assert (record["outcome"], record["files"], record["cost"]) == ("done", {"status": "added"}, 0)
+
+
+def test_an_opening_is_cleared_away_by_a_unit(host):
+    host.sh("keyless allow klt_tasks opened.test --for 40s")
+    assert host.succeeds("systemctl is-active keyless-gate-timer && grep opened.test /etc/keyless/gate/squid.conf")
+    assert host.eventually("! grep opened.test /etc/keyless/gate/squid.conf")
+
+
+def test_a_reboot_interrupts_a_task_and_the_next_in_line_goes_on(site, host):
+    running = start_task(host, "echo so far > work.txt; sleep 3000")
+    queued = start_task(host, "true")
+    assert host.eventually(f"test -s {WORK}/{running}/workspace/work.txt")
     site.reboot()
+    record = ended(host, running)
+    assert (record["outcome"], record["files"]) == ("interrupted", {"work.txt": "added"})
+    assert ended(host, queued)["outcome"] == "done"
+
+
+def test_after_that_reboot_it_works_with_no_run(site, host):
     assert answers_ping(host)
     assert verify(host, "klt") == (0, {})
     assert site.output("klt-agent", "deno-agent 'Still here.'") == "Still here."

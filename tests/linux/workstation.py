@@ -35,6 +35,7 @@ SANDBOXES = [
         "ports": 6379,
         "limits": {"memory": "500M"},
     },
+    {"name": "klt_tasks", "workspace": PROJECT, "copies": 1, "limits": {"memory": "300M"}},
 ]
 _WORLD = f"""
 dpkg -s netcat-openbsd ansible-core sudo >/dev/null || {{
