@@ -119,6 +119,9 @@ def converge(wanted: Wanted, run: Run) -> list[str]:
         squid.check(planned.config.text or "", planned.secrets)
         _refuse_taken_ports(before, planned.roster)
         files.write(planned.config)
+        if services.gate() not in to_start:
+            # Or a kill during the reload would pass for an edit, and the next change would end every stream.
+            edits.note_loaded()
     for service in to_start:
         lifecycle.restart(service)
     if not loaded and services.gate() not in to_start:
@@ -190,6 +193,8 @@ def _refuse_taken_ports(before: Roster, now: Roster) -> None:
 
 def _await_loaded(planned: Plan) -> None:
     if not wait_until(lambda: squid.loaded_digest(planned.roster.base_port) == planned.digest, 30):
+        # So that the next change restarts it.
+        edits.forget()
         where = lifecycle.manager().log_hint(services.gate())
         raise KeylessError(f"The gate did not load its configuration. See {store.LOGS}/squid.log and {where}.")
 

@@ -25,6 +25,10 @@ def note_loaded() -> None:
     files.write(FORMAT.entry(_RECORD, _times()))
 
 
+def forget() -> None:
+    files.remove(_RECORD)
+
+
 def is_untouched(then: Mapping[str, int], now: Mapping[str, int], settling: int) -> bool:
     drift = now["changed"] - then["changed"]
     return drift == 0 or (0 < drift <= settling and now["written"] == then["written"])
