@@ -11,7 +11,7 @@ from .._base import display
 from .._base.display import printable
 from .._base.errors import KeylessError
 from .._gate import register
-from .._sandbox.tasks import control, marks, record, summary
+from .._sandbox.tasks import control, record, summary
 from .._sandbox.tasks.record import Task
 from .output import remark, say, say_json
 
@@ -40,8 +40,8 @@ def _queued(task: Task) -> Task:
         return replace(task, detail=f"The service {control.SERVICE.name} does not run. `keyless wait` starts it.")
     if task.detail:
         return task
-    waiting = (each for each in map(record.load, marks.open_names()) if each and each.state == "queued")
-    line = [each for each in waiting if each.template == task.template and not register.load(each.name)]
+    waiting = (each for each in record.unended() if each.state == "queued")
+    line = [each for each in waiting if each.template == task.template and not register.has(each.name)]
     first = min([task, *line], key=record.turn)
     return (
         task if first.name == task.name else replace(task, detail=f"It is in line behind {first.name}. {first.detail}")

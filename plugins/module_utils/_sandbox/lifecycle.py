@@ -36,6 +36,10 @@ from .plan import Action, Fit, Observed, Plan, Presence, Step, loses_something, 
 ONE_RUN_AT_A_TIME = roots.RUN / "playbook.lock"
 
 
+class SomeFailed(KeylessError):
+    """The run has come to its end, and the other sandboxes are as declared."""
+
+
 class _Overtaken(Exception):
     """The agent has done some work since the plan was made, or the operator has stopped it."""
 
@@ -67,7 +71,7 @@ class Lifecycle:
 
     def close(self) -> None:
         """Only take away. It needs nothing installed, so no other failure can hold it up."""
-        if self._backend.settings.names():
+        if self._backend.settings.names() or templates.FILE.exists():
             with self._locked():
                 templates.note_changes(self._inventory, self._run)
                 self._withdraw(sources.survey(self._host.kept), tighten=True)
@@ -96,7 +100,7 @@ class Lifecycle:
             failures = readying.finish(self._backend, self._host, self._run, self._from_inside, self.problems)
             failures += templates.collisions(self._inventory, register.names())
         if self.problems or failures:
-            raise KeylessError("\n".join([*failures, *(report if self.problems else ())]))
+            raise SomeFailed("\n".join([*failures, *(report if self.problems else ())]))
 
     def bring_up(self, found: sources.Survey, retired: set[str]) -> Plan:
         presence = self._presence()

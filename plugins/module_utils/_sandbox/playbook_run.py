@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._base.changes import Run
+from .._base.errors import KeylessError
 from .._gate import register
 from .._model.host import Host
 from .backend import Backend
 from .copying import making, places
-from .lifecycle import Lifecycle
+from .lifecycle import Lifecycle, SomeFailed
 from .tasks import control, record
 
 
@@ -23,9 +24,22 @@ def bring_to(backend: Backend, host: Host, run: Run, state: str, discard: bool, 
     elif state == "closed":
         Lifecycle(backend, host, run).close()
     else:
+        _converge(backend, host, run, library)
+
+
+def _converge(backend: Backend, host: Host, run: Run, library: Mapping[str, str]) -> None:
+    failures = []
+    try:
         Lifecycle(backend, host, run).converge(library)
+    except SomeFailed as error:
+        failures.append(str(error))
+    try:
         making.sweep(backend, host, run)
         control.converge(run, host)
+    except (KeylessError, OSError) as error:
+        failures.append(str(error))
+    if failures:
+        raise KeylessError("\n".join(failures))
 
 
 def _has_copy_or_record() -> bool:

@@ -35,6 +35,8 @@ def with_software(host: Host, settings: Field, catalog: Catalog, platform: str) 
     if host.jails:
         # npm has no Deno for FreeBSD, so there it is the system's package.
         jails, packages = replace(host.jails, image_projects=projects), (*deno, *["npm"] * len(pyodide))
+        # `notify` runs on the host, and FreeBSD comes without bash.
+        packages += ("bash",) * any(each.notify for each in host.kept)
         return replace(host, jails=jails, packages=packages, npm_projects=npm_projects(pyodide))
     wanted = (*_PACKAGES[platform], *(name for each in host.kept for name in _packages(each)))
     own = npm_projects([*["srt"] * (host.backend == "srt"), *deno, *pyodide])

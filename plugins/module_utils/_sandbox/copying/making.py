@@ -24,6 +24,10 @@ from ..plan import Action, Fit, Presence, plan
 from . import places
 
 
+class Deleted(KeylessError):
+    """Another command can clear an unfinished copy away just as its own comes back to it."""
+
+
 def of_directory(name: str, template: str, directory: str, reader: int) -> Copy:
     return Copy(name, template, source=directory, reader=reader)
 
@@ -54,7 +58,7 @@ def make(backend: Backend, name: str, warn: Warn) -> list[str]:
 def _claimed(name: str) -> Copy:
     copy = register.load(name)
     if copy is None or copy.stage == "removing":
-        raise KeylessError(f"{name} has been deleted.")
+        raise Deleted(f"{name} has been deleted.")
     return copy
 
 
@@ -184,7 +188,8 @@ class _OfOneCopy(Lifecycle):
             self._catch_up()
             with self._site.locked():
                 self._site.admit_copies()
-        log_expiry.note_deleted(name, self._inventory.names)
+        # A task whose unfinished copy was cleared away makes it again under the same name.
+        log_expiry.note_deleted(name, {*self._inventory.names, *(set(register.names()) - {name})})
         register.forget(name)
         if name not in self._inventory.names:
             forget_locks(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Sequence
 
 from ..._base import files, roots
@@ -29,7 +30,7 @@ _PATIENCE_SECONDS = 180
 
 def converge(run: Run, host: Host) -> None:
     """At the end of a run of the playbook. A task whose template is gone still needs its outcome."""
-    if any(each.copies and each.unattended for each in host.kept) or any(map(record.load, marks.open_names())):
+    if any(each.copies and each.unattended for each in host.kept) or _has_open_task():
         lifecycle.ensure(run, SERVICE)
         if not run.check_mode:
             marks.ring()
@@ -37,9 +38,14 @@ def converge(run: Run, host: Host) -> None:
         lifecycle.remove(run, SERVICE)
 
 
+def _has_open_task() -> bool:
+    """A handover that was killed can leave a mark without a record."""
+    return any(record.exists(name) for name in marks.open_names())
+
+
 def uninstall(run: Run, discard: bool) -> None:
     """Without `discard`, the records stay, since they hold commits. Hold no lock."""
-    active = [name for name in marks.open_names() if is_active(name) and run.does(f"{name}: cancel the task")]
+    active = [task.name for task in record.unended() if run.does(f"{task.name}: cancel the task")]
     try:
         cancel_all(active)
     except KeylessError as error:
@@ -47,8 +53,8 @@ def uninstall(run: Run, discard: bool) -> None:
     lifecycle.remove(run, SERVICE)
     for name in () if run.check_mode else marks.open_names():
         _kill_runner(name)
-        if is_active(name):
-            record.update(name, outcome="interrupted", detail="The host was torn down.")
+    for task in () if run.check_mode else record.unended():
+        record.update(task.name, outcome="interrupted", detail="The host was torn down.", ended=time.time())
     run.remove(marks.RUN, marks.OPEN, *[record.DIRECTORY] * discard)
 
 

@@ -84,7 +84,7 @@ class Notifier:
 
 
 def _declared(template: str) -> str:
-    """As it is now, so that one which site.yml has withdrawn runs no more."""
+    """As the last run of site.yml that came to its end has left it, and not as it was at the handover."""
     stored = templates.FORMAT.load(templates.FILE)
     return next((each.notify for each in (stored.host.kept if stored else ()) if each.name == template), "")
 
@@ -112,7 +112,9 @@ def _start(command: str, uid: int, text: str) -> _Call:
         os.fchown(given.fileno(), uid, account.pw_gid)
         errors, theirs = os.pipe()
         with open(theirs, "wb"):
-            os.fchown(theirs, uid, account.pw_gid)
+            # Only Linux asks who owns a pipe, when /dev/stderr is opened. The others refuse this.
+            with contextlib.suppress(OSError):
+                os.fchown(theirs, uid, account.pw_gid)
             process = subprocess.Popen(
                 ["bash", "-c", command, "notify"],
                 stdin=given,

@@ -10,7 +10,7 @@ from ..._base import files
 from ..._base.commands import wait_until
 from ..._base.errors import KeylessError
 from ..._gate import brake, register, spend, squid, store, wanted
-from .. import resets, templates
+from .. import preparation, resets, templates
 from ..backend import Backend, Warn
 from ..copying import making, places
 from ..lifecycle import ONE_RUN_AT_A_TIME
@@ -38,7 +38,7 @@ def provide(backend: Backend, task: Task, warn: Warn, is_called_off: Callable[[]
         try:
             _await(Step(lambda: _make(backend, task, warn)), task.name, is_called_off)
             return not is_called_off()
-        except (_MustWait, Killed, places.NoPlace, templates.Changing) as reason:
+        except (_MustWait, Killed, making.Deleted, places.NoPlace, templates.Changing) as reason:
             record.update(task.name, detail=str(reason))
         deadline, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
         while time.monotonic() < deadline and _circumstances() == seen and not is_called_off():
@@ -77,13 +77,16 @@ def _make(backend: Backend, task: Task, warn: Warn) -> None:
         record.update(task.name, detail="Its copy is being made" + ", after site.yml or another copy" * is_busy + ".")
         resets.finish(backend, task.origin, warn)
         failures = making.make(backend, task.name, warn)
-        backend.settings.ready(task.name)
+        sandbox = backend.settings.ready(task.name).sandbox
     except KeylessError:
         # One may have come up meanwhile.
         _require_no_obstacle(backend, task)
         raise
     if failures:
         raise KeylessError("\n".join(failures))
+    # What an interrupted setup has left is in the way of another.
+    if notice := preparation.unfinished_notice(sandbox):
+        raise KeylessError(notice)
 
 
 def _unheard(_warning: str) -> None:
@@ -117,5 +120,11 @@ def _require_no_obstacle(backend: Backend, task: Task) -> None:
         raise _MustWait(str(error)) from error
     copy = register.load(task.name)
     needed = task.name if copy and copy.stage == "made" else task.origin
-    if not backend.settings.load(needed) and needed in backend.with_files():
+    launch = backend.settings.load(needed)
+    if not launch and needed in backend.with_files():
         raise _MustWait(f"{needed} is not set up. Run site.yml, or let it finish.")
+    if launch and needed == task.origin and preparation.setup_is_unfinished(launch.sandbox):
+        raise _MustWait(
+            f"The setup of {needed} has not succeeded yet. Unless it is still running: "
+            + preparation.remedy(launch.sandbox)
+        )

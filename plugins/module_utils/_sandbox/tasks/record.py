@@ -1,7 +1,7 @@
 """What the host keeps about each task. A task has the name of its copy, and its record outlasts that."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Optional
@@ -101,6 +101,11 @@ def is_name(text: str) -> bool:
     return 0 < len(text) < 100 and "/" not in text and not text.startswith(".")
 
 
+def exists(name: str) -> bool:
+    """Even if it is damaged."""
+    return is_name(name) and (directory(name) / _FILE).exists()
+
+
 def load(name: str) -> Optional[Task]:
     return FORMAT.load(directory(name) / _FILE) if is_name(name) else None
 
@@ -115,6 +120,15 @@ def find(name: str) -> Task:
 def every() -> list[Task]:
     """Oldest first."""
     return sorted(filter(None, map(FORMAT.load, DIRECTORY.glob(f"[!.]*/{_FILE}"))), key=turn)
+
+
+def unended() -> list[Task]:
+    """A damaged record is left out, so that it holds up no other task."""
+    found = []
+    for name in marks.open_names():
+        with suppress(KeylessError):
+            found.append(load(name))
+    return [task for task in found if task and task.outcome is None]
 
 
 def turn(task: Task) -> tuple[float, int, str]:

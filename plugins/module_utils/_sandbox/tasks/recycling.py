@@ -13,8 +13,8 @@ from . import billing, harvest, marks, record
 _AT_WORK = "has a task at work"
 
 
-class _Unsaved(Exception):
-    pass
+class _Stays(KeylessError):
+    """It says why."""
 
 
 def claim(backend: Backend, copy: Copy, warn: Warn) -> None:
@@ -27,25 +27,21 @@ def claim(backend: Backend, copy: Copy, warn: Warn) -> None:
                 raise places.NoPlace(_explained(copy.template, kept)) from error
 
 
-def make_room(backend: Backend, template: str, warn: Warn) -> bool:
-    """Returns whether it has deleted a copy. The task's record stays, with its commits."""
-    return _delete_one(backend, template, warn) is None
-
-
 def _delete_one(backend: Backend, template: str, warn: Warn) -> dict[str, str] | None:
-    """None if it has. Otherwise why each stays."""
-    waiting = (task for task in map(record.load, marks.open_names()) if task and task.state == "queued")
-    origins, kept = {task.origin for task in waiting}, {}
+    """None if it has. Otherwise why each stays. A task's record outlasts its copy."""
+    kept = {}
     for copy in (each for each in register.every() if each.template == template):
-        reason = _claim_on(copy) or ("is what a queued task begins with" if copy.name in origins else "")
-        if not (reason := reason or _delete_if_idle(backend, copy, warn)):
+        if not (reason := _claim_on(copy) or _delete_if_idle(backend, copy, warn)):
             return None
         kept[copy.name] = reason
     return {name: "has a damaged entry" for name in register.copies_of(template) if name in register.damaged()} | kept
 
 
 def _claim_on(copy: Copy) -> str:
-    task = record.load(copy.name)
+    try:
+        task = record.load(copy.name)
+    except KeylessError:
+        return "has a task whose record is damaged"
     if copy.directory:
         return f"belongs to {copy.directory}"
     if task is None:
@@ -54,22 +50,27 @@ def _claim_on(copy: Copy) -> str:
         return _AT_WORK
     if brake.is_on(copy.name):
         return "was stopped with `keyless stop`"
-    return "is up" if live.is_attached(copy.name) or live.is_kept_up(copy.name) else ""
+    if live.is_attached(copy.name) or live.is_kept_up(copy.name):
+        return "is up"
+    is_origin = any(each.origin == copy.name and each.state == "queued" for each in record.unended())
+    return "is what a queued task begins with" if is_origin else ""
 
 
 def _delete_if_idle(backend: Backend, copy: Copy, warn: Warn) -> str:
-    def require_saved() -> None:
+    def require_unwanted() -> None:
+        if reason := _claim_on(copy):
+            raise _Stays(reason)
         if copy.stage == "made" and not harvest.is_all_saved(backend, copy.name):
-            raise _Unsaved
+            raise _Stays("holds work that is nowhere else")
 
     try:
         with marks.using(copy.name, alone=True):
-            require_saved()
+            require_unwanted()
             _complete_bill(copy.name)
             # Once more under its lock, for which this may have to wait long.
-            making.remove(backend, copy.name, warn, confirm=require_saved)
-    except _Unsaved:
-        return "holds work that is nowhere else"
+            making.remove(backend, copy.name, warn, confirm=require_unwanted)
+    except _Stays as reason:
+        return str(reason)
     except BlockingIOError:
         return "is in use"
     except (KeylessError, OSError) as error:

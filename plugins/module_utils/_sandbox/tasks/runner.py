@@ -161,13 +161,11 @@ class Runner:
         return None
 
     def _conclude(self, verdict: Verdict) -> None:
-        ended, copy = time.time(), register.load(self._name)
-        if verdict is _ORPHANED:
-            ended = self._last_sign_of_life()
+        ended = self._last_sign_of_life() if verdict is _ORPHANED else time.time()
         try:
-            if copy and copy.stage == "made":
+            if self._has_copy():
                 self._bring_to_rest()
-            elif copy:
+            else:
                 making.remove(self._backend, self._name, self._warn)
         except (KeylessError, OSError) as error:
             self._warn(f"Its copy could not be put in order: {error}")
@@ -200,7 +198,11 @@ class Runner:
                 self._backend.resume(self._name)
 
     def _has_copy(self) -> bool:
-        copy = register.load(self._name)
+        try:
+            copy = register.load(self._name)
+        except KeylessError:
+            # Its entry is damaged. It may hold work, and its agent may still run.
+            return True
         return copy is not None and copy.stage == "made"
 
     def _is_being_set_up(self) -> bool:
