@@ -207,3 +207,17 @@ def test_a_templates_setup_runs_where_it_can():
 
     run(ANN, unrelated, "keyless here --from plain -- true")
     assert "several sandboxes" in attempt(ANN, unrelated, "keyless here -- true").stderr
+
+
+def test_a_task_begins_with_the_directorys_present_files():
+    top = project("moving", COMMIT)
+    run(ANN, top, "keyless here --from plain -- touch unfinished")
+    (own,) = copies()
+    hand_over = "name=$(keyless task . 'cat index.html >> seen'); keyless wait $name >&2; keyless fetch $name >&2"
+    as_ann = "git -c user.name=A -c user.email=a@keyless.invalid"
+    for text in ("hello", "changed"):
+        done = run(ANN, top, f"{hand_over}; git merge -q --ff-only keyless/$name; tail -1 seen; ls")
+        assert done.stdout.split() == [text, "api", "index.html", "seen"]
+        assert "has changed" not in done.stderr
+        run(ANN, top, f"echo changed > index.html; {as_ann} commit -qa --allow-empty -m Change")
+    assert "unfinished" in inside(own, "ls")

@@ -44,7 +44,7 @@ def current() -> str:
 def copy_for(directory: str | os.PathLike[str], template: str | None, *, is_worked_in: bool = False) -> str:
     """The name of the caller's copy of that directory, or of the git project around it. It is made at first use.
 
-    Unless it `is_worked_in`, tasks only begin from it, and so no work has to be got back from it.
+    Unless it `is_worked_in`, tasks only begin from it, and so the user needs no word about its files.
     """
     backend, reader = for_this_host(), readers.of(caller_uid())
     project = _project_of(os.fspath(directory), reader)
@@ -54,7 +54,8 @@ def copy_for(directory: str | os.PathLike[str], template: str | None, *, is_work
             alone.enter_context(files.locked(roots.RUN / "locks" / f"directory+{key}"))
         copy = _existing(project, reader, template)
         if copy and copy.stage == "made":
-            _remark_on(backend, copy)
+            if is_worked_in:
+                _remark_on(backend, copy)
             return copy.name
         # Late, so that later uses start sooner.
         from . import first_use

@@ -230,7 +230,7 @@ class JailProvisioner:
         return replace(
             fit,
             has_old_image=has_old_image,
-            keeps_image=bool((copy := register.load(name)) and copy.origin),
+            keeps_image=bool((copy := register.load(name)) and not copy.directory),
             # A process keeps its uid, and a mount goes with the directory that it covers.
             needs_halt="stop" in change.steps
             or not before

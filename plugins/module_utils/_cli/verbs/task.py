@@ -30,8 +30,10 @@ def task(options: argparse.Namespace) -> int:
         options.refuse("--from goes with the name .")
     prompt = prompts.read(words, options.file, user)
     origin = directories.copy_for(directories.current(), options.template) if options.name == _HERE else options.name
-    request = handover.Request(origin, prompt, user, options.count, options.check, options.timeout, options.budget)
-    tasks = handover.submit(backend, request)
+    # To refresh the directory's own copy would discard the work in it.
+    is_anew = options.name == _HERE and drift.has_changed(origin, backend.work(origin))
+    bounds = options.check, options.timeout, options.budget
+    tasks = handover.submit(backend, handover.Request(origin, prompt, user, options.count, *bounds, is_anew))
     names = [each.name for each in tasks]
     if not options.json:
         say("\n".join(names))

@@ -23,6 +23,7 @@ class Request(NamedTuple):
     check: str | None
     timeout: int
     budget: float | None
+    is_anew: bool = False
 
 
 def submit(backend: Backend, request: Request) -> list[Task]:
@@ -46,7 +47,7 @@ def submit(backend: Backend, request: Request) -> list[Task]:
         billing.require_caps()
     names, now = [_new_name(backend, template.name) for _attempt in range(request.attempts)], time.time()
     shared = (template.name, origin, template.agent, request.prompt, request.user, names[0], now)
-    tasks = [Task(name, *shared, request.check, request.timeout, request.budget) for name in names]
+    tasks = [Task(name, *shared, request.check, request.timeout, request.budget, request.is_anew) for name in names]
     for task in tasks:
         # The mark comes first, since a record without one would never run.
         marks.put_open(task.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..._base import files
 from ..._base.commands import wait_until
@@ -71,7 +72,8 @@ def _make(backend: Backend, task: Task, warn: Warn) -> None:
         if (left := register.load(task.name)) and left.stage == "removing":
             making.remove(backend, task.name, warn)
         if not register.has(task.name):
-            recycling.claim(backend, making.of_baseline(backend, task.name, task.origin, task.budget), _unheard)
+            copy = making.of_baseline(backend, task.name, task.origin, task.budget)
+            recycling.claim(backend, replace(copy, origin=None) if task.is_anew else copy, _unheard)
             marks.ring()
         is_busy = files.is_locked(ONE_RUN_AT_A_TIME)
         record.update(task.name, detail="Its copy is being made" + ", after site.yml or another copy" * is_busy + ".")

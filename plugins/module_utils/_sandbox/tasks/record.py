@@ -70,6 +70,8 @@ class Task:
     check: Optional[str] = None
     timeout: Optional[int] = None
     budget: Optional[float] = None
+    #: Whether it takes the source of `origin` anew, in place of that baseline.
+    is_anew: bool = False
     started: Optional[float] = None
     ended: Optional[float] = None
     outcome: Optional[Outcome] = None
