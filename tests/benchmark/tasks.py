@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from statistics import median
 
 from tests.benchmark.linux import timed
 from tests.benchmark.rows import Row, side_by_side
@@ -37,6 +38,10 @@ def add():
     return seconds
 
 
+def allow(number):
+    return timed(lambda: keyless("allow", "tasked", f"host{number}.test").check_returncode())
+
+
 def measure():
     write_files(SOURCE, NAMES[:FILES])
     sh(f"chown -R --reference={HOME} {SOURCE}")
@@ -48,6 +53,10 @@ def measure():
         site(TEMPLATE)
         yield Row.ratio(title, *side_by_side(hand_over, add, ROUNDS), 0.2)
         yield Row.ratio("The same, when an old copy must make room", *side_by_side(hand_over, add, ROUNDS), 0.2)
+        first, *later = map(allow, range(6))
+        source = f"{first:.2f} s against {median(later):.2f} s"
+        title = "A host's first `keyless allow`, which starts the timer, against later ones"
+        yield Row(title, f"{first / median(later):.2f}x", "under 2 s", first < 2, source)
         for name in json.loads(keyless("tasks", "--json").stdout):
             keyless("rm", name, "--yes").check_returncode()
         site({"name": "tasked", "state": "absent", "discard": True})

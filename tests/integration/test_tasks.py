@@ -113,6 +113,7 @@ def test_a_line_forms_and_a_killed_runner_or_a_stop_interrupts():
         assert cause in task["detail"] and task["files"] == {"work.txt": "added"}
     assert not lingering()
     assert [has_copy(name) for name in (killed, first, dropped, second, stopped)] == [False, False, False, True, True]
+    assert f"`keyless show {first}` has its record" in keyless("shell", first).stderr
 
 
 def test_no_copy_goes_that_is_in_use_or_holds_unsaved_work():

@@ -123,7 +123,7 @@ def test_rm_cancels_a_task_and_deletes_its_record_only_the_second_time(sibling):
     assert (traces(), tasks.lingering(), keyless("rm", name).returncode) == ({sibling}, [], 1)
     assert tasks.answer("rm", name, "--yes")["kind"] == "record"
     finished = tasks.ended(tasks.start("mould", "touch new"))["name"]
-    assert "work is saved outside it" in keyless("rm", finished).stdout
+    assert "project are saved outside it" in keyless("rm", finished).stdout
     inside(finished, "touch newer")
     assert "may be nowhere else" in keyless("rm", finished, "--yes").stdout
     assert list(tasks.answer("tasks", "mould")) == [finished]

@@ -20,5 +20,6 @@ INSIDE_PROGRAMS = CURRENT / "keyless" / "_inside"
 TOOLS = PROGRAMS / "tools"
 #: For `keyless eval`, and only where AppArmor lets no other copy make user namespaces.
 OWN_BUBBLEWRAP = TOOLS / "bwrap"
+TASKS = STATE / "tasks"
 
 ROOTS = (PROGRAMS, CONFIG, STATE, LOGS, RUN)

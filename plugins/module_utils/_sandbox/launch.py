@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from .._base import files, records
+from .._base import files, records, roots
 from .._base.errors import KeylessError
 from .._base.records import Json
 from .._base.state import Format
@@ -96,6 +96,8 @@ class Settings(Generic[L_co]):
                 listing = (
                     "Its files are kept. To review them, list it as it was, with state: stopped, and run site.yml."
                 )
+            elif any(each.name == name for each in roots.TASKS.glob("*")):
+                listing = f"That task has no copy now. `keyless show {name}` has its record, and `fetch` its work."
             raise KeylessError(f"There is no sandbox {name!r} on this host. {listing}")
         return launch
 

@@ -101,7 +101,7 @@ def _account(backend: Backend, name: str, lost: Losses) -> list[str]:
     if _is_active(name):
         lines.append("Its task is still at work. It is cancelled first, and what it has done is saved with its record.")
     elif _has_record(name) and harvest.is_all_saved(backend, name):
-        lines.append(f"All its task's work is saved outside it, so `keyless fetch {name}` will still give that.")
+        lines.append(f"Its changes to the project are saved outside it, so `keyless fetch {name}` still gives those.")
     elif _has_record(name):
         lines.append("Some of this may be nowhere else. Its task's record stays, with what was saved for it.")
     return lines

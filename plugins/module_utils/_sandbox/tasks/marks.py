@@ -18,7 +18,7 @@ BELL = RUN / ".bell"
 NEWS = RUN / ".news"
 #: Each task that a runner still has something to do for has a file here, which lasts through a reboot.
 OPEN = roots.STATE / "open-tasks"
-RECORDS = roots.STATE / "tasks"
+RECORDS = roots.TASKS
 _CANCEL = ".cancel"
 
 
