@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import sys
@@ -39,10 +38,8 @@ def _content(path: str, uid: int) -> bytes:
 def as_text(data: bytes, title: str) -> str:
     if len(data) > MOST_BYTES:
         raise KeylessError(f"{title} is larger than {MOST_BYTES >> 20} MB. Put the material in the workspace instead.")
-    # Windows PowerShell writes UTF-16.
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding).replace("\r\n", "\n")
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise KeylessError(f"{title} is not text in UTF-8: byte {error.start} does not fit.") from error
     if found := _OF_NO_TEXT.search(text):

@@ -28,7 +28,7 @@ def _stored(monkeypatch, tmp_path):
     record.save(TASK)
 
 
-@pytest.mark.parametrize("data", [b"\xc3\xa9\nb", b"\xef\xbb\xbf\xc3\xa9\r\nb", "é\r\nb".encode("utf-16")])
+@pytest.mark.parametrize("data", [b"\xc3\xa9\nb", b"\xef\xbb\xbf\xc3\xa9\r\nb"])
 def test_a_prompt_is_read_as_people_save_it(data):
     assert prompts.as_text(data, "It") == "é\nb"
 
@@ -39,6 +39,7 @@ def test_a_prompt_is_read_as_people_save_it(data):
         (b"", "is empty"),
         (b"\xef\xbb\xbf \r\n", "is empty"),
         (b"\x89PNG", "not text in UTF-8"),
+        ("é".encode("utf-16"), "not text in UTF-8"),
         (b"a\0b", r"control character \\x00"),
         pytest.param(b"a" * (prompts.MOST_BYTES + 1), "larger than 1 MB", id="large"),
     ],
