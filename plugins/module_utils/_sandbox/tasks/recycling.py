@@ -22,9 +22,9 @@ def claim(backend: Backend, copy: Copy, warn: Warn) -> None:
     while True:
         try:
             return places.claim(copy)
-        except places.NoPlace as error:
+        except places.NoPlace:
             if (kept := _delete_one(backend, copy.template, warn)) is not None:
-                raise places.NoPlace(_explained(copy.template, kept)) from error
+                raise places.NoPlace(_explained(copy.template, kept)) from None
 
 
 def _delete_one(backend: Backend, template: str, warn: Warn) -> dict[str, str] | None:
