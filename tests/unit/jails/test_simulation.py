@@ -12,6 +12,7 @@ from tests.support.freebsd import commands, state
 # Runs of the transcript that begin on a fresh host, by line from 0. Those left out use what the roles do not.
 REPLAYS = {
     "zfs": [1, 2, 3, 4, 6, 7, 10, 11, 12, 13, 14, 19, 21, 23, 26, 37],
+    "clones": range(177, 188),
     "pf": [52, 53, 54, 55, 72, 73, 75, 78, 80, 86, 87, 89, 95],
     "rctl": [124, 125, 126, 127, 134, 135, 136, 137],
     "others": [101, 105, 113, 116, 144, 148, 151],
