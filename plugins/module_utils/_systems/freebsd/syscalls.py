@@ -7,9 +7,12 @@ import ctypes
 import errno
 import os
 import signal
+import stat
 import sys
 from typing import Any
 
+# Without fdescfs nothing lists them, and each new one takes the lowest free number.
+_OWN_DESCRIPTORS = range(3, 128)
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _P_PID = 0
 _SPROTECT, _REAP_ACQUIRE, _REAP_KILL, _NO_NEW_PRIVS_CTL = 1, 2, 6, 19
@@ -27,6 +30,11 @@ def _procctl(command: int, data: Any) -> None:
 def enter_jail(jid: int) -> None:
     """Only for a forked child. It can import nothing afterwards, since the files would be the jail's."""
     sys.meta_path.clear()
+    # The kernel refuses a process that has a directory open, as its parent may for a lock.
+    for descriptor in _OWN_DESCRIPTORS:
+        with contextlib.suppress(OSError):
+            if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+                os.close(descriptor)
     _checked(_LIBC.jail_attach(jid))
 
 
