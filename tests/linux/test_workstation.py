@@ -192,7 +192,8 @@ def test_an_opening_is_cleared_away_by_a_unit(host):
 def test_a_reboot_interrupts_a_task_and_the_next_in_line_goes_on(site, host):
     running = start_task(host, "echo so far > work.txt; sleep 3000")
     queued = start_task(host, "true")
-    assert host.eventually(f"test -s {WORK}/{running}/workspace/work.txt")
+    # Under emulation, making room and a copy takes minutes.
+    assert any(host.eventually(f"test -s {WORK}/{running}/workspace/work.txt") for _minute in range(10))
     site.reboot()
     record = ended(host, running)
     assert (record["outcome"], record["files"]) == ("interrupted", {"work.txt": "added"})
