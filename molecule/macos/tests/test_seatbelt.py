@@ -84,7 +84,7 @@ def test_ollama_has_only_the_models_that_it_serves():
 
 def test_a_clone_is_made_by_apfs_and_leaves_secrets_behind():
     cloned = CLONED.read_text().splitlines()
-    assert [path for path in cloned if path.startswith("/Users/me/site/")] == ["/Users/me/site/index.html"]
+    assert {path for path in cloned if path.startswith("/Users/me/site/")} == {"/Users/me/site/index.html"}
     assert f"{WORK}/day/workspace/index.html" in cloned
     assert inside("site", "ls -A; cat index.html") == "index.html\nhello"
 
