@@ -191,10 +191,9 @@ def test_the_figures_for_prometheus_have_the_copies_and_tasks(site):
 
 
 def test_here_reads_as_its_user_and_can_be_deleted_under_its_task(site):
-    refused = as_user(site, "here", "--from", ROUTED, "--", "ls")
-    assert (refused.returncode != 0, "roots" in refused.stderr) == (True, True), refused
-    site.host.sh(f"rm {OWN}/roots")
-    here, listed = as_user(site, "here", "--from", ROUTED, "--", "sh", "-c", "hostname; ls").stdout.split()
+    first_use = as_user(site, "here", "--from", ROUTED, "--", "sh", "-c", "hostname; ls")
+    assert "cannot read these, so they were left out: ['roots']" in first_use.stderr
+    here, listed = first_use.stdout.split()
     assert (listed, as_user(site, "here", "--", "hostname").stdout.strip()) == ("index.html", here)
     [name] = json.loads(as_user(site, "task", ".", "--json", LINGER).stdout)
     await_lingering(site, name)
