@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -63,9 +62,7 @@ def _bring_pack(parcel: Parcel, part: str, tips: list[str]) -> None:
     """It is checked in a repository apart, since git keeps some of what it has refused."""
     refusal = f"git's checks refused the commits of {parcel.label.task}, so nothing was fetched."
     with git_helper.repository_apart() as (apart, env), git_helper.failing_as(refusal):
-        (apart / "objects/info/alternates").write_text("../..\n")
-        if git_helper.git_path("shallow").exists():
-            shutil.copyfile(git_helper.git_path("shallow"), apart / "shallow")
+        git_helper.lend_history(apart)
         with (apart / "draft").open("wb") as draft:
             draft.writelines(parcel.read(part))
         with (apart / "draft").open("rb") as pack:

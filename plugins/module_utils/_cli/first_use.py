@@ -30,9 +30,7 @@ def _template(name: str | None) -> Sandbox:
     stored = templates.load()
     names = [each.name for each in stored.templates]
     if not names:
-        raise KeylessError(
-            "No sandbox on this host allows copies. Add `copies: 4` to one in the inventory, and run site.yml."
-        )
+        raise KeylessError(templates.NONE_DECLARED)
     if name is None:
         names = [each.name for each in stored.templates if each.state == "present"] or names
         if len(names) > 1:

@@ -115,6 +115,13 @@ def repository_apart() -> Iterator[tuple[Path, dict[str, str]]]:
         yield Path(place), env
 
 
+def lend_history(apart: Path) -> None:
+    """Let a repository apart see the user's objects, and where a shallow history ends."""
+    (apart / "objects/info/alternates").write_text("../..\n")
+    if git_path("shallow").exists():
+        shutil.copyfile(git_path("shallow"), apart / "shallow")
+
+
 def large_files(commits: Iterable[str], known: Sequence[str], env: Mapping[str, str]) -> dict[str, Path]:
     """The files of Git LFS that these commits add to the `known` ones: each one's hash, and where the user keeps it."""
     words = ["rev-list", "--objects", "--no-object-names", "--filter=blob:limit=1024", "--ignore-missing", "--stdin"]
@@ -172,9 +179,7 @@ class Sandbox:
             raise Failure(f"This repository uses {own}, and that of {self.label} does not.")
         with repository_apart() as (apart, env), failing_as(f"Nothing was taken from {self.label}."):
             git("config", "fetch.fsckObjects", "true", env=env)
-            (apart / "objects/info/alternates").write_text("../..\n")
-            if git_path("shallow").exists():
-                shutil.copyfile(git_path("shallow"), apart / "shallow")
+            lend_history(apart)
             # Without --lock-pack, git 2.39 crashes after it has checked the pack.
             words = ["fetch-pack", "--keep", "--lock-pack", "--thin", "--quiet", "--no-progress", "--stdin"]
             git(*words, *self.service("upload-pack"), feed=sorted(commits), env=env)

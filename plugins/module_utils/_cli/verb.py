@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+from .._base.errors import KeylessError
+from .._model import durations
 
 Argument = Callable[[Any], object]
 
@@ -38,6 +41,13 @@ def either(*arguments: Argument) -> Argument:
             each(group)
 
     return add
+
+
+def seconds_in(text: str) -> int:
+    try:
+        return durations.seconds(text)
+    except KeylessError as error:
+        raise ArgumentTypeError(str(error)) from error
 
 
 NAME = argument("name", metavar="NAME", help="the sandbox")

@@ -12,6 +12,7 @@ from .._model.host import Host
 from .._model.sandbox import Sandbox
 
 FILE = roots.STATE / "templates.json"
+NONE_DECLARED = "No sandbox on this host allows copies. Add `copies: 4` to one in the inventory, and run site.yml."
 
 
 class Changing(KeylessError):
@@ -52,9 +53,7 @@ def no_copies(name: str) -> str:
 def load() -> Stored:
     stored = FORMAT.load(FILE)
     if stored is None:
-        raise KeylessError(
-            "No sandbox on this host allows copies. Add `copies: 4` to one in the inventory, and run site.yml."
-        )
+        raise KeylessError(NONE_DECLARED)
     return stored
 
 

@@ -8,12 +8,11 @@ import os
 import pwd
 
 from ..._backends.choice import for_this_host
-from ..._base.errors import KeylessError
 from ..._gate import allowing, openings, register, wanted
-from ..._model import durations, egress, values
+from ..._model import egress, values
 from ..decisions import opening_as_json
 from ..output import remark, say, say_json, timestamp
-from ..verb import JSON, NAME, Verb, argument, either, flag
+from ..verb import JSON, NAME, Verb, argument, either, flag, seconds_in
 
 _AN_HOUR = 3600
 
@@ -66,13 +65,6 @@ def _revoke(options: argparse.Namespace) -> int:
     return int(bool(still_open) or (bool(options.hosts) and not closed))
 
 
-def _seconds(text: str) -> int:
-    try:
-        return durations.seconds(text)
-    except KeylessError as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
-
-
 VERB = Verb(
     allow,
     "open a host to a sandbox for a while",
@@ -80,7 +72,9 @@ VERB = Verb(
         NAME,
         argument("hosts", metavar="HOST", nargs="*", help="as in `egress`: a name, HOST:PORT, *.DOMAIN or @PRESET"),
         either(
-            argument("--for", dest="seconds", metavar="TIME", type=_seconds, help="such as 10m or 2d; 1h if left out"),
+            argument(
+                "--for", dest="seconds", metavar="TIME", type=seconds_in, help="such as 10m or 2d; 1h if left out"
+            ),
             flag("--revoke", "close it now; without HOST, all of the sandbox's openings"),
         ),
         JSON,

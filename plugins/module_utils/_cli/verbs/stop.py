@@ -24,7 +24,9 @@ def stop(options: argparse.Namespace) -> int:
     if name not in backend.with_files():
         backend.settings.find(name)
     closed: list[bool] = []
-    copies = [each for each in register.copies_of(name) if each in backend.with_files()]
+    registered = register.copies_of(name)
+    with_files = backend.with_files() if registered else ()
+    copies = [each for each in registered if each in with_files]
     steps: dict[str, Callable[[], None]] = {
         "noting that it must stay stopped": lambda: brake.put_on(name, timestamp(time.time())),
         "ending its processes": lambda: backend.halt(name),

@@ -10,13 +10,12 @@ import re
 from ..._backends.choice import for_this_host
 from ..._base.display import printable
 from ..._base.errors import KeylessError
-from ..._model import durations
 from ..._sandbox import drift
 from ..._sandbox.backend import Backend
 from ..._sandbox.tasks import handover
 from .. import directories, prompts, task_reports
 from ..output import remark, say
-from ..verb import JSON, Verb, argument, flag
+from ..verb import JSON, Verb, argument, flag, seconds_in
 
 _MOST_ATTEMPTS = 100
 _HERE = "."
@@ -63,13 +62,6 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_MOST_ATTEMPTS}")
 
 
-def _seconds(text: str) -> int:
-    try:
-        return durations.seconds(text)
-    except KeylessError as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
-
-
 def _dollars(text: str) -> float:
     if re.fullmatch(r"\$?([0-9]+\.?[0-9]*|\.[0-9]+)", text) and 0 < (amount := float(text.lstrip("$"))) < math.inf:
         return amount
@@ -92,7 +84,11 @@ VERB = Verb(
         argument("--file", metavar="FILE", help="read the prompt from it"),
         argument("--count", metavar="N", type=_count, default=1, help="make N attempts side by side"),
         argument(
-            "--timeout", metavar="TIME", type=_seconds, default="2h", help="for the agent, and again for the check (2h)"
+            "--timeout",
+            metavar="TIME",
+            type=seconds_in,
+            default="2h",
+            help="for the agent, and again for the check (2h)",
         ),
         argument("--budget", metavar="USD", type=_dollars, help="for each attempt, within the sandbox's budget"),
         argument("--check", metavar="COMMAND", type=_command, help="run it inside after the agent has succeeded"),

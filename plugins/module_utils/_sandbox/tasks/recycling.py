@@ -34,7 +34,8 @@ def _delete_one(backend: Backend, template: str, warn: Warn) -> dict[str, str] |
         if not (reason := _claim_on(copy) or _delete_if_idle(backend, copy, warn)):
             return None
         kept[copy.name] = reason
-    return {name: "has a damaged entry" for name in register.copies_of(template) if name in register.damaged()} | kept
+    damaged = register.damaged()
+    return {name: "has a damaged entry" for name in register.copies_of(template) if name in damaged} | kept
 
 
 def _claim_on(copy: Copy) -> str:
