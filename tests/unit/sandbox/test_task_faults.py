@@ -1,7 +1,9 @@
 """What a task does when something around it is damaged, unfinished or changing."""
 
 import errno
+import json
 import os
+from argparse import Namespace
 from dataclasses import replace
 from unittest.mock import MagicMock
 
@@ -9,6 +11,8 @@ import pytest
 from ansible_collections.keyless.sandbox.plugins.module_utils._base import roots
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.changes import Run
 from ansible_collections.keyless.sandbox.plugins.module_utils._base.errors import KeylessError
+from ansible_collections.keyless.sandbox.plugins.module_utils._cli.verbs.tasks import tasks
+from ansible_collections.keyless.sandbox.plugins.module_utils._cli.verbs.wait import wait
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate import brake, register
 from ansible_collections.keyless.sandbox.plugins.module_utils._gate.register import Copy
 from ansible_collections.keyless.sandbox.plugins.module_utils._model.host import GateSettings, Host
@@ -20,6 +24,7 @@ from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox import (
     templates,
 )
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.copying import making, places
+from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.reporting import gathering
 from ansible_collections.keyless.sandbox.plugins.module_utils._sandbox.tasks import (
     control,
     marks,
@@ -134,6 +139,28 @@ def test_a_damaged_record_keeps_only_its_own_copy(backend, finished):
     (record.directory("alpha-1") / "task.json").write_text("{")
     recycling.claim(backend, Copy("alpha-3", "alpha"), print)
     assert register.names() == ["alpha-1", "alpha-3"]
+
+
+@pytest.mark.parametrize("verb", [tasks, wait])
+def test_a_damaged_record_hides_no_other_task_and_is_no_success(verb, capsys):
+    options = Namespace(name=None, task=[], json=True)
+    task(1, outcome="done"), task(2, outcome="done"), task(3, outcome="failed")
+    (damaged := record.directory("alpha-3") / "task.json").write_text("{")
+    with pytest.raises(KeylessError, match=r"alpha-3/task\.json is damaged"):
+        verb(options)
+    assert json.loads(shown := capsys.readouterr().out)["alpha-2"]["outcome"] == "done"
+    damaged.unlink()
+    assert (verb(options), capsys.readouterr().out) == (0, shown)
+
+
+def test_a_damaged_record_is_named_in_a_report_of_the_others(backend, monkeypatch):
+    monkeypatch.setattr(gathering, "budgets", MagicMock())
+    monkeypatch.setattr(gathering, "refusals", MagicMock())
+    task(1), task(2, outcome="done")
+    (record.directory("alpha-1") / "task.json").write_text("{")
+    figures = gathering.gather(backend, MagicMock(), {}, with_history=False)
+    assert ([each.name for each in figures.tasks], figures.task_counts) == (["alpha-2"], {"alpha": {"done": 1}})
+    assert "alpha-1/task.json is damaged" in figures.problems[-1]
 
 
 def test_a_damaged_record_does_not_hold_up_a_teardown(monkeypatch):

@@ -108,7 +108,7 @@ def test_an_update_keeps_other_changes_and_revives_nothing():
     for name in ("alpha-2", "../tasks/alpha-1", ".", ""):
         with pytest.raises(KeylessError, match="There is no task"):
             record.update(name, outcome="done")
-    assert [each.name for each in record.every()] == [TASK.name]
+    assert [each.name for each in record.every().tasks] == [TASK.name]
 
 
 def test_the_table_shows_hostile_text_as_text(capsys):

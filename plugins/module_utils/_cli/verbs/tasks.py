@@ -10,11 +10,12 @@ from ..verb import JSON, Verb, argument
 
 
 def tasks(options: argparse.Namespace) -> int:
-    name = options.name
-    found = [each for each in record.every() if name in (None, each.name, each.template, each.origin)]
-    if name is not None and not found:
+    name, stored = options.name, record.every()
+    found = [each for each in stored.tasks if name in (None, each.name, each.template, each.origin)]
+    if name is not None and not (found or stored.faults):
         for_this_host().settings.find(name)
     task_reports.report(task_reports.current(found), options.json)
+    stored.require_whole()
     if not (found or options.json):
         say(f"{name or 'This host'} has no tasks. `keyless task` starts one.")
     return 0

@@ -9,15 +9,19 @@ from ..verb import JSON, Verb, argument
 
 
 def wait(options: argparse.Namespace) -> int:
-    names = [record.find(name).name for name in dict.fromkeys(options.task)] or _under_way()
-    if not names:
+    if options.task:
+        return task_reports.wait_for([record.find(name).name for name in dict.fromkeys(options.task)], options.json)
+    stored = record.every()
+    status = task_reports.wait_for(_under_way(stored.tasks), options.json)
+    # A task that cannot be read may be the newest, and may have failed.
+    stored.require_whole()
+    if not stored.tasks:
         remark("This host has no tasks.")
-    return task_reports.wait_for(names, options.json)
+    return status
 
 
-def _under_way() -> list[str]:
+def _under_way(tasks: list[record.Task]) -> list[str]:
     """With the newest, so that a task that has failed at once is not taken for a success."""
-    tasks = record.every()
     handovers = {each.first_attempt for each in tasks if each.outcome is None or each is tasks[-1]}
     return [each.name for each in tasks if each.first_attempt in handovers]
 

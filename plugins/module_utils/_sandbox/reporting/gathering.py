@@ -38,7 +38,9 @@ def gather(backend: Backend, gate: Wanted, rows: Mapping[str, Mapping[str, Any]]
         _sandbox(name, row, attempt(f"The last verify of {name}", last_verify.load, name)) for name, row in rows.items()
     ]
     sandboxes.sort(key=lambda each: (each.template, len(each.name), each.name))
-    tasks, spending = attempt("The tasks", record.every), budgets.every(gate, now, with_history)
+    tasks, faults = attempt("The tasks", record.every) or (None, [])
+    problems += (f"A task is left out. {fault}" for fault in faults)
+    spending = budgets.every(gate, now, with_history)
     # A task's log outlasts its copy.
     logged = {*rows, *(each.name for each in tasks or () if (each.ended or now) > now - 86400)}
     refused = attempt("The refusals", refusals.of, sorted(logged), now)

@@ -46,7 +46,9 @@ class Dispatcher:
     def round(self) -> bool:
         """Returns whether any task is open."""
         self._collect()
-        tasks = [task for task in map(self._load, marks.open_names()) if task]
+        tasks, faults = record.read(marks.open_names())
+        for fault in faults:
+            self.complain(fault)
         self._pauses = {task.name: self._pauses[task.name] for task in tasks if task.name in self._pauses}
         unended = {task.name for task in tasks if task.outcome is None}
         for name in due(tasks, register.has, marks.is_cancelled):
@@ -66,17 +68,10 @@ class Dispatcher:
             while not self._children and os.waitpid(-1, os.WNOHANG)[0]:
                 pass
 
-    def _load(self, name: str) -> Task | None:
-        try:
-            return record.load(name)
-        except KeylessError as error:
-            self.complain(error)
-            return None
-
-    def complain(self, error: Exception) -> None:
-        if str(error) not in self._complaints:
-            self._complaints.add(str(error))
-            sys.stderr.write(f"{error}\n")
+    def complain(self, text: str) -> None:
+        if text not in self._complaints:
+            self._complaints.add(text)
+            sys.stderr.write(f"{text}\n")
 
 
 def dispatch() -> int:
@@ -93,7 +88,7 @@ def dispatch() -> int:
             try:
                 is_busy = dispatcher.round()
             except (KeylessError, OSError) as error:
-                dispatcher.complain(error)
+                dispatcher.complain(str(error))
                 is_busy = True
             if select.select([bell], [], [], _SECONDS_WHEN_BUSY if is_busy else _SECONDS_WHEN_IDLE)[0]:
                 os.read(bell, 65536)

@@ -1,10 +1,10 @@
 """What the host keeps about each task. A task has the name of its copy, and its record outlasts that."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Optional
+from typing import Any, Literal, NamedTuple, Optional
 
 from ..._base import files, records, roots, state
 from ..._base.errors import KeylessError
@@ -91,6 +91,17 @@ class Task:
         return self.outcome or ("running" if self.started else "queued")
 
 
+class Records(NamedTuple):
+    #: Oldest first.
+    tasks: list[Task]
+    #: Why each of the others cannot be read.
+    faults: list[str]
+
+    def require_whole(self) -> None:
+        if self.faults:
+            raise KeylessError("\n".join(self.faults))
+
+
 FORMAT = state.Format(records.to_json, lambda stored: records.from_json(Task, stored))
 
 
@@ -119,18 +130,23 @@ def find(name: str) -> Task:
     return task
 
 
-def every() -> list[Task]:
-    """Oldest first."""
-    return sorted(filter(None, map(FORMAT.load, DIRECTORY.glob(f"[!.]*/{_FILE}"))), key=turn)
+def read(names: Iterable[str]) -> Records:
+    """A damaged record holds up no other task."""
+    found, faults = [], []
+    for name in names:
+        try:
+            found.append(load(name))
+        except KeylessError as error:
+            faults.append(str(error))
+    return Records(sorted(filter(None, found), key=turn), faults)
+
+
+def every() -> Records:
+    return read(sorted(path.parent.name for path in DIRECTORY.glob(f"*/{_FILE}")))
 
 
 def unended() -> list[Task]:
-    """A damaged record is left out, so that it holds up no other task."""
-    found = []
-    for name in marks.open_names():
-        with suppress(KeylessError):
-            found.append(load(name))
-    return [task for task in found if task and task.outcome is None]
+    return [task for task in read(marks.open_names()).tasks if task.outcome is None]
 
 
 def turn(task: Task) -> tuple[float, int, str]:
