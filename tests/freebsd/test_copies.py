@@ -6,6 +6,7 @@ import shlex
 import sys
 
 import pytest
+from ansible_collections.keyless.sandbox.plugins.module_utils._systems.accounts import SPARE_IDS
 
 from tests.freebsd.deployment import JAILS, OUTSIDE, changes
 from tests.freebsd.run import background
@@ -190,6 +191,12 @@ def test_the_figures_for_prometheus_have_the_copies_and_tasks(site):
     assert re.search(rf'^keyless_tasks\{{.*"{ROUTED}".*"out_of_budget".*\}} 1$', text, re.MULTILINE), text
 
 
+def test_the_ids_under_which_git_reads_a_copy_are_no_ones(site):
+    entries = site.host.sh("getent passwd; getent group").splitlines()
+    taken = {int(line.split(":")[2]) for line in entries}
+    assert (0 in taken, taken & set(SPARE_IDS)) == (True, set())
+
+
 def test_here_reads_as_its_user_and_can_be_deleted_under_its_task(site):
     first_use = as_user(site, "here", "--from", ROUTED, "--", "sh", "-c", "hostname; ls")
     assert "cannot read these, so they were left out: ['roots']" in first_use.stderr
@@ -205,6 +212,16 @@ def test_here_reads_as_its_user_and_can_be_deleted_under_its_task(site):
     assert ended(site, name)["outcome"] == "done"
     keyless(site, "rm", name, "--yes")
     assert not site.host.succeeds(f"zfs list -H -o name | grep -w -e {here} -e {name}")
+
+
+def test_a_task_in_a_changed_directory_has_its_present_files(site):
+    here = as_user(site, "here", "--from", ROUTED, "--", "hostname").stdout.strip()
+    site.host.sh(f"echo edited > {OWN}/index.html")
+    [name] = json.loads(as_user(site, "task", ".", "--json", "cp index.html work").stdout)
+    assert ended(site, name)["files"] == {"work": "added"}
+    assert (work_of(site, name), site.output(here, "cat index.html")) == (["edited", "edited"], "mine")
+    for each in (name, here):
+        keyless(site, "rm", each, "--yes")
 
 
 def test_a_reboot_interrupts_a_task_and_its_work_is_saved(site):

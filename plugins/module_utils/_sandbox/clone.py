@@ -12,14 +12,15 @@ from .._base import copies, readers, trees
 from .._base.errors import KeylessError
 from .._base.readers import ROOT, Reader
 from .._model.sandbox import Confinement
+from .._systems.accounts import SPARE_IDS
 from . import clone_download, clone_git, clone_linked, clone_omissions, drift, linked, sources
 from .clone_omissions import Omissions
 from .work import Work
 
 #: The commit at which a clone began.
 BASE_REF = "refs/keyless/base"
-#: An id that no account has, and that neither Debian, FreeBSD nor macOS gives out.
-_NO_ONE = (65533, 65533)
+# The last, since the git of a review runs as the first that is free.
+_NO_ONE = (SPARE_IDS[-1], SPARE_IDS[-1])
 _URL_LOGIN = re.compile(rb"(?i)\b(https?://)[^/\s\"']*@|\b([a-z+]+://[^/\s:@]*):[^/\s]*(?=@)")
 _CREDENTIAL_SETTING = re.compile(
     rb"(?im)^((?:\xef\xbb\xbf)?[ \t]*\[[^\n]*\])?"

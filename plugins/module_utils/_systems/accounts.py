@@ -10,6 +10,8 @@ from .._base.errors import KeylessError
 from .macos import directory
 
 MARK = "keyless.sandbox"
+#: Systems give these to no account or group, and they fit in a container's range. The next is FreeBSD's nogroup.
+SPARE_IDS = range(65520, 65533)
 
 
 def find(name: str) -> pwd.struct_passwd | None:

@@ -16,9 +16,8 @@ from ..._base import files, trees
 from ..._base.commands import SYSTEM_PATH, find_program
 from ..._base.display import printable
 from ..._base.errors import KeylessError
+from ..._systems.accounts import SPARE_IDS
 
-# Systems give these to no account, and they fit in a container's range.
-_SPARE_UIDS = range(65520, 65533)
 # Not TMPDIR, which may lie where such a uid cannot pass.
 _PLACE, _PREFIX = Path("/var/tmp"), "keyless-git-"
 
@@ -71,7 +70,7 @@ def repository(is_sha256: bool = False) -> Iterator[Repository]:
     if find_program("git") is None:
         raise KeylessError("git is not installed. Run site.yml.")
     sweep()
-    uid = min(set(_SPARE_UIDS) - {account.pw_uid for account in pwd.getpwall()})
+    uid = min(set(SPARE_IDS) - {account.pw_uid for account in pwd.getpwall()})
     top = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_PLACE))
     with trees.opened(top, ()) as held, contextlib.ExitStack() as ending:
         ending.callback(files.remove, top)
@@ -88,6 +87,6 @@ def sweep() -> None:
     """Delete those that a killed process has left. Anyone can make something of such a name."""
     for top in _PLACE.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError, KeylessError), trees.opened(_PLACE.resolve(), [top.name]) as held:
-            if os.fstat(held).st_uid in _SPARE_UIDS:
+            if os.fstat(held).st_uid in SPARE_IDS:
                 fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 files.remove(top)
